@@ -1,0 +1,1 @@
+"""Cross-border payouts that settle on Stellar."""
