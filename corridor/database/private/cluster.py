@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from corridor.database.private.programs import hand_over, initdb_uid, run, unprivileged
+from corridor.errors import CorridorError
 
 # No passwords: whoever can reach the socket owns the files anyway.
 INITDB_OPTIONS = [
@@ -29,7 +30,12 @@ CREATE DATABASE corridor OWNER corridor
 
 def major_version(data: Path) -> int | None:
     """The version that wrote `data`, which no other can read. None if there is no data yet."""
-    return int((data / "PG_VERSION").read_text()) if data.exists() else None
+    if not data.exists():
+        return None
+    try:
+        return int((data / "PG_VERSION").read_text())
+    except ValueError:
+        raise CorridorError(f"{data / 'PG_VERSION'} is damaged: it should hold a version number") from None
 
 
 def create(data: Path, binaries: Path, lock: int) -> None:

@@ -12,7 +12,7 @@ from rattler import Gateway, VirtualPackage, install, solve
 async def download(spec: str, prefix: Path) -> None:
     prefix.mkdir(exist_ok=True)
     # Inside the prefix, so that what an interrupted run leaves behind is cleared along with it.
-    with TemporaryDirectory(dir=prefix) as downloads:
+    with TemporaryDirectory(dir=prefix, ignore_cleanup_errors=True) as downloads:
         gateway = Gateway(cache_dir=Path(downloads, "index"))
         records = await solve(["conda-forge"], [spec], gateway, virtual_packages=VirtualPackage.detect())
         await install(records, prefix, cache_dir=Path(downloads, "packages"), show_progress=False)
