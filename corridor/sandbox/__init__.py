@@ -1,0 +1,1 @@
+"""A Stellar network, its Horizon and two anchors on loopback, for working offline."""

@@ -1,0 +1,1 @@
+"""Horizon's HTTP API over the sandbox network."""

@@ -1,0 +1,77 @@
+"""Accounts, and changes to them that can still be thrown away."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+BASE_RESERVE = 5_000_000
+
+
+class Trustline(NamedTuple):
+    balance: int
+    limit: int
+    modified_ledger: int
+
+
+@dataclass(slots=True)
+class Account:
+    id: str
+    balance: int
+    sequence: int = 0
+    sequence_ledger: int = 0
+    sequence_time: int = 0
+    modified_ledger: int = 0
+    modified_time: int = 0
+    trustlines: dict[str, Trustline] = field(default_factory=dict)  # by "CODE:ISSUER"
+    data: dict[str, str] = field(default_factory=dict)  # values in base64
+
+    @property
+    def subentries(self) -> int:
+        return len(self.trustlines) + len(self.data)
+
+    @property
+    def spendable(self) -> int:
+        return self.balance - (2 + self.subentries) * BASE_RESERVE
+
+
+class Draft:
+    """The accounts as they would be in a ledger. What lies beneath is copied before it is changed."""
+
+    def __init__(self, beneath: Callable[[str], Account | None], ledger: int, close_time: int) -> None:
+        self._beneath = beneath
+        self.ledger = ledger
+        self.close_time = close_time
+        self.changed: dict[str, Account] = {}
+
+    def get(self, account_id: str) -> Account | None:
+        return self.changed.get(account_id) or self._beneath(account_id)
+
+    def create(self, account_id: str, balance: int) -> Account:
+        self.changed[account_id] = Account(
+            account_id,
+            balance,
+            sequence=self.ledger << 32,
+            modified_ledger=self.ledger,
+            modified_time=self.close_time,
+        )
+        return self.changed[account_id]
+
+    def edit(self, account_id: str) -> Account:
+        if account_id not in self.changed:
+            account = self._beneath(account_id)
+            if account is None:
+                raise KeyError(account_id)
+            self.changed[account_id] = replace(
+                account,
+                modified_ledger=self.ledger,
+                modified_time=self.close_time,
+                trustlines=dict(account.trustlines),
+                data=dict(account.data),
+            )
+        return self.changed[account_id]
+
+    def set_sequence(self, account_id: str, sequence: int) -> None:
+        account = self.edit(account_id)
+        account.sequence = sequence
+        account.sequence_ledger = self.ledger
+        account.sequence_time = self.close_time
