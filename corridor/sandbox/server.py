@@ -6,7 +6,6 @@ import socket
 import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -116,7 +115,7 @@ class Sandbox:
 
     async def _start_anchors(self, database: sqlite3.Connection) -> None:
         session = await self._stack.enter_async_context(aiohttp.ClientSession())
-        horizon = HorizonClient(session, self.horizon_url)
+        horizon = HorizonClient(session, self.horizon_url, PASSPHRASE)
         mxn, ngn = (
             Orders(database, terms, _anchor_keypair(database, terms).public_key, self._usdc)
             for terms in (MXN, NGN)
@@ -139,9 +138,9 @@ class Sandbox:
         self, database: sqlite3.Connection, horizon: HorizonClient, orders: Orders, rail: Rail
     ) -> Anchor:
         listener = self._listen(database, orders.terms.name)
-        anchor = Anchor(database, domain_of(listener), orders, rail)
+        anchor = Anchor(database, domain_of(listener), horizon, orders, rail)
         await self._stack.enter_async_context(serve(application(anchor.routes()), listener))
-        self._keep_running(partial(anchor.send_refunds, horizon))
+        self._keep_running(anchor.send_refunds)
         return anchor
 
     def _listen(self, database: sqlite3.Connection, service: str) -> socket.socket:

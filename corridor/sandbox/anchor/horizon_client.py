@@ -12,9 +12,10 @@ from corridor.sandbox.serving import Json
 class HorizonClient:
     """Each method raises aiohttp.ClientError or TimeoutError when it gets no definite answer."""
 
-    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
+    def __init__(self, session: aiohttp.ClientSession, url: str, passphrase: str) -> None:
         self._session = session
         self._url = url
+        self.passphrase = passphrase
 
     async def stream(self, path: str, **parameters: str) -> AsyncGenerator[Json, None]:
         """Yield records as they appear, across Horizon's regular disconnections."""

@@ -9,7 +9,6 @@ from aiohttp import web
 from stellar_sdk import MuxedAccount
 from stellar_sdk.sep import stellar_web_authentication as sep10
 
-from corridor.sandbox.network.envelopes import PASSPHRASE
 from corridor.sandbox.serving import Refusal, optional_text, read_body, reply, required_text
 from corridor.sandbox.storage import stored_keypair, stored_secret
 
@@ -25,9 +24,10 @@ def parse_memo(text: str) -> int:
 
 
 class Login:
-    def __init__(self, database: sqlite3.Connection, anchor: str, domain: str) -> None:
+    def __init__(self, database: sqlite3.Connection, anchor: str, domain: str, passphrase: str) -> None:
         self._database = database
         self._domain = domain
+        self._passphrase = passphrase
         self._token_key = stored_secret(database, f"{anchor} tokens")
         self._signer = stored_keypair(database, f"{anchor} signer")
         self.signing_key = self._signer.public_key
@@ -58,12 +58,12 @@ class Login:
                 client_account_id=account,
                 home_domain=self._domain,
                 web_auth_domain=self._domain,
-                network_passphrase=PASSPHRASE,
+                network_passphrase=self._passphrase,
                 memo=parse_memo(memo) if memo else None,
             )
         except ValueError as error:
             raise Refusal(str(error)) from None
-        return reply({"transaction": challenge, "network_passphrase": PASSPHRASE})
+        return reply({"transaction": challenge, "network_passphrase": self._passphrase})
 
     async def _token(self, request: web.Request) -> web.Response:
         challenge = self._verify((await read_body(request)).get("transaction", ""))
@@ -85,7 +85,7 @@ class Login:
         return reply({"token": jwt.encode(claims, self._token_key, algorithm="HS256")})
 
     def _verify(self, signed: str) -> sep10.ChallengeTransaction:
-        expected = (self.signing_key, self._domain, self._domain, PASSPHRASE)
+        expected = (self.signing_key, self._domain, self._domain, self._passphrase)
         try:
             sep10.verify_challenge_transaction_signed_by_client_master_key(signed, *expected)
             return sep10.read_challenge_transaction(signed, *expected)

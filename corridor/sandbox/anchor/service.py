@@ -11,7 +11,6 @@ from corridor.sandbox.anchor.horizon_client import HorizonClient
 from corridor.sandbox.anchor.login import Login
 from corridor.sandbox.anchor.orders import Delivery, Order, Orders
 from corridor.sandbox.anchor.payouts import Payouts
-from corridor.sandbox.network.envelopes import PASSPHRASE
 
 _POLL_SECONDS = 0.1
 _LEDGERS_BEFORE_REFUND = 2
@@ -23,10 +22,13 @@ class Rail(Protocol):
 
 
 class Anchor:
-    def __init__(self, database: sqlite3.Connection, domain: str, orders: Orders, rail: Rail) -> None:
+    def __init__(
+        self, database: sqlite3.Connection, domain: str, horizon: HorizonClient, orders: Orders, rail: Rail
+    ) -> None:
+        self._horizon = horizon
         self._orders = orders
         self._rail = rail
-        self._login = Login(database, orders.terms.name, domain)
+        self._login = Login(database, orders.terms.name, domain, horizon.passphrase)
         self._customers = Customers(database, orders.terms, self._login)
         self.domain = domain
         self.account = orders.account
@@ -44,11 +46,11 @@ class Anchor:
             *Payouts(self._orders, self._customers, self._login).routes(),
         ]
 
-    async def send_refunds(self, horizon: HorizonClient) -> None:
+    async def send_refunds(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             if due := self._orders.refunds_due():
-                await horizon.wait_for_ledgers(_LEDGERS_BEFORE_REFUND)
+                await self._horizon.wait_for_ledgers(_LEDGERS_BEFORE_REFUND)
                 # One at a time and oldest first, so that no two refunds take the same sequence number.
                 for order in due:
                     self._orders.end_refund(order, await self._rail.refund(order))
@@ -56,7 +58,7 @@ class Anchor:
     async def _stellar_toml(self, request: web.Request) -> web.Response:
         code, issuer = self._orders.asset.split(":")
         lines = [
-            f'NETWORK_PASSPHRASE = "{PASSPHRASE}"',
+            f'NETWORK_PASSPHRASE = "{self._horizon.passphrase}"',
             f'ACCOUNTS = ["{self.account}"]',
             f'SIGNING_KEY = "{self.signing_key}"',
             f'WEB_AUTH_ENDPOINT = "http://{self.domain}/auth"',

@@ -9,7 +9,6 @@ from stellar_sdk import Account, Asset, Keypair, TransactionBuilder
 from corridor.sandbox.anchor.horizon_client import HorizonClient
 from corridor.sandbox.anchor.orders import Funding, Order, Orders
 from corridor.sandbox.formats import format_amount, parse_amount
-from corridor.sandbox.network.envelopes import PASSPHRASE
 from corridor.sandbox.serving import Json
 
 # High enough that a refund gets into a full ledger.
@@ -60,7 +59,7 @@ class StellarRail:
         if order.funder is None:
             raise ValueError(f"order {order.id} was not funded on Stellar")
         transaction = (
-            TransactionBuilder(Account(self._orders.account, sequence), PASSPHRASE, _REFUND_BID)
+            TransactionBuilder(Account(self._orders.account, sequence), self._horizon.passphrase, _REFUND_BID)
             .append_payment_op(
                 order.funder, Asset(*self._orders.asset.split(":")), format_amount(order.amount)
             )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from stellar_sdk import Keypair, MuxedAccount, StrKey, xdr
 from stellar_sdk.exceptions import BadSignatureError
+from stellar_sdk.xdr import Memo
 
 from corridor.sandbox.network.operations import (
     NATIVE,
@@ -61,7 +62,7 @@ class Envelope:
     sequence: int
     time_bounds: Bounds | None
     ledger_bounds: Bounds | None
-    memo: xdr.Memo
+    memo: Memo
     operations: list[Operation]
 
     @property
