@@ -1,0 +1,106 @@
+"""Many callers, one round trip: what group commit and shared look-ups are made of."""
+
+import asyncio
+import contextvars
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import orjson
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+async def query(connection: AsyncConnection, sql: str, *arguments: object) -> Any:
+    """Run a set-based statement. Each `%s` takes one argument as JSON; the answer is one JSON text."""
+    result = await connection.exec_driver_sql(sql, tuple(orjson.dumps(each).decode() for each in arguments))
+    answer = result.scalar() if result.returns_rows else None
+    return orjson.loads(answer) if answer else None
+
+
+class Write(NamedTuple):
+    """A row to be written later, in somebody else's transaction.
+
+    `sql` takes a JSON array of such rows, so that a thousand of them cost one statement.
+    The writes of one transaction must not depend on each other's order.
+    """
+
+    sql: str
+    row: dict[str, Any]
+
+
+async def write_all(connection: AsyncConnection, writes: Iterable[Write]) -> None:
+    rows: dict[str, list[dict[str, Any]]] = {}
+    for sql, row in writes:
+        rows.setdefault(sql, []).append(row)
+    for sql in sorted(rows):  # One order everywhere, so that tables are locked in one order.
+        await query(connection, sql, rows[sql])
+
+
+class Batcher(Generic[Item, Result]):
+    """Hands whatever is waiting to `flush` in one call. A lone item goes at once, with no delay.
+
+    `flush` answers each item with a result or an exception. It always begins after the items in it
+    were submitted, so no caller is given an answer older than its question.
+    """
+
+    def __init__(
+        self,
+        flush: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]],
+        *,
+        most: int = 500,
+        lanes: int = 1,
+    ) -> None:
+        self._flush = flush
+        self._most = most
+        self._lanes = lanes
+        self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
+        self._running: dict[object, asyncio.Task[None]] = {}
+
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[Result] = loop.create_future()
+        self._waiting.append((item, future))
+        if len(self._running) < self._lanes:
+            lane = object()
+            # A fresh context, or everybody's log lines would carry the first caller's ids.
+            self._running[lane] = loop.create_task(self._drain(lane), context=contextvars.Context())
+        return future
+
+    async def close(self) -> None:
+        """Give up what has not been answered."""
+        tasks = list(self._running.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._running.clear()
+        while self._waiting:
+            self._waiting.popleft()[1].cancel()
+
+    async def _drain(self, lane: object) -> None:
+        try:
+            while self._waiting:
+                taken = [self._waiting.popleft() for _ in range(min(self._most, len(self._waiting)))]
+                if batch := [each for each in taken if not each[1].cancelled()]:
+                    await self._answer(batch)
+        finally:
+            del self._running[lane]
+
+    async def _answer(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
+        try:
+            results = await self._flush([item for item, _ in batch])
+        except Exception as error:
+            results = [error] * len(batch)
+        except asyncio.CancelledError:
+            for _, future in batch:
+                future.cancel()
+            raise
+        for (_, future), result in zip(batch, results, strict=True):
+            if future.cancelled():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)

@@ -1,0 +1,128 @@
+"""Reading the books: balances, statements, the trial balance. Past times go by when entries were booked."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import text
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ledger.accounts import Account, Kind
+from ledger.money import Asset
+
+_BALANCES = """
+    select kind, asset, owner, coalesce((
+        select p.balance from ledger_postings p
+        where p.account_id = a.id and p.booked_at <= coalesce(cast(:at as timestamptz), 'infinity')
+        order by p.booked_at desc, p.entry_id desc limit 1
+    ), 0)
+    from ledger_accounts a
+"""
+
+
+@dataclass(frozen=True)
+class StatementLine:
+    """Amounts are on the account's natural side: a customer's deposit is positive."""
+
+    entry_id: int
+    booked_at: datetime
+    happened_at: datetime
+    kind: str
+    reference: str
+    amount: int
+    balance: int
+
+
+@dataclass(frozen=True)
+class TrialBalanceLine:
+    account: Account
+    debit: int
+    credit: int
+
+
+@dataclass(frozen=True)
+class BookedEntry:
+    id: int
+    key: str
+    kind: str
+    simulated: bool
+    booked_at: datetime
+    happened_at: datetime
+    postings: Sequence[tuple[Account, int]]  # Debits positive.
+
+
+async def balances(
+    connection: AsyncConnection, owner: str = "", *, at: datetime | None = None
+) -> dict[Account, int]:
+    """One owner's accounts (by default the company's own), read at one instant."""
+    rows = await connection.execute(
+        text(_BALANCES + "where owner = :owner order by asset, kind"), {"owner": owner, "at": at}
+    )
+    found = {Account(Kind(kind), Asset(asset), owner): int(amount) for kind, asset, _, amount in rows}
+    return {account: account.natural(amount) for account, amount in found.items()}
+
+
+async def balance(connection: AsyncConnection, account: Account, *, at: datetime | None = None) -> int:
+    return (await balances(connection, account.owner, at=at)).get(account, 0)
+
+
+async def trial_balance(connection: AsyncConnection, *, at: datetime | None = None) -> list[TrialBalanceLine]:
+    """Every account with a balance, simulated ones included."""
+    rows = await connection.execute(text(_BALANCES + "order by asset, kind, owner"), {"at": at})
+    return [
+        TrialBalanceLine(Account(Kind(kind), Asset(asset), owner), max(int(net), 0), max(-int(net), 0))
+        for kind, asset, owner, net in rows
+        if net
+    ]
+
+
+async def statement(
+    connection: AsyncConnection,
+    account: Account,
+    *,
+    after: datetime | None = None,
+    until: datetime | None = None,
+) -> AsyncIterator[StatementLine]:
+    """The lines that lead from the balance at `after` to the balance at `until`, oldest first."""
+    sql = """
+        select e.id, e.booked_at, e.happened_at, e.kind, e.reference, p.amount, p.balance
+        from ledger_postings p join ledger_entries e on e.id = p.entry_id
+        where p.account_id = (
+            select id from ledger_accounts where (kind, asset, owner) = (:kind, :asset, :owner)
+        ) and p.booked_at > coalesce(cast(:after as timestamptz), '-infinity')
+          and p.booked_at <= coalesce(cast(:until as timestamptz), 'infinity')
+        order by p.booked_at, p.entry_id
+    """
+    values = {"kind": account.kind.value, "asset": str(account.asset), "owner": account.owner}
+    async with connection.stream(text(sql), values | {"after": after, "until": until}) as result:
+        async for rows in result.partitions(5000):
+            for entry_id, booked_at, happened_at, kind, reference, amount, running in rows:
+                amounts = account.natural(amount), account.natural(int(running))
+                yield StatementLine(entry_id, booked_at, happened_at, kind, reference, *amounts)
+
+
+async def entries_for(connection: AsyncConnection, reference: str) -> list[BookedEntry]:
+    """Everything booked under one reference, in order."""
+    sql = """
+        select e.id, e.key, e.kind, e.simulated, e.booked_at, e.happened_at, (
+            select json_agg(json_build_array(a.kind, a.asset, a.owner, p.amount) order by p.position)
+            from unnest(e.accounts, e.amounts) with ordinality p (id, amount, position)
+            join ledger_accounts a using (id)
+        ) as postings
+        from ledger_entries e where e.reference = :reference and e.kind <> 'tombstone' order by e.id
+    """
+    return [
+        BookedEntry(
+            row.id,
+            row.key,
+            row.kind,
+            row.simulated,
+            row.booked_at,
+            row.happened_at,
+            [
+                (Account(Kind(kind), Asset(asset), owner), amount)
+                for kind, asset, owner, amount in row.postings
+            ],
+        )
+        for row in await connection.execute(text(sql), {"reference": reference})
+    ]

@@ -1,0 +1,85 @@
+"""Recompute the books from the journal, and name whatever disagrees."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import text
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+_MOST_PER_CHECK = 100
+
+_ACCOUNT = "concat_ws(':', a.kind, nullif(a.owner, '')), split_part(a.asset, ':', 1)"
+_LINES = """(
+    select e.id as entry_id, e.booked_at, e.simulated, e.closes, p.account_id, p.amount
+    from ledger_entries e, unnest(e.accounts, e.amounts) p (account_id, amount)
+)"""
+
+# Each is one statement, so it sees one instant and can run beside live workers.
+_CHECKS = {
+    "unbalanced_entry": f"""
+        select format('entry %s is unbalanced in %s', entry_id, a.asset)
+        from {_LINES} l left join ledger_accounts a on a.id = l.account_id
+        group by entry_id, a.asset having sum(amount) <> 0 or a.asset is null
+    """,
+    "mixed_entry": f"""
+        select distinct format('entry %s mixes simulated and real money', entry_id)
+        from {_LINES} l join ledger_accounts a on a.id = l.account_id
+        where starts_with(a.kind, 'sim:') <> l.simulated
+    """,
+    "posting_differs": f"""
+        select distinct format('the postings of entry %s differ from the entry', entry_id)
+        from {_LINES} l full join ledger_postings p using (entry_id, account_id, booked_at)
+        where l.amount is distinct from p.amount
+    """,
+    "running_balance_differs": f"""
+        select format('the running balance of %s in %s is wrong from entry %s', {_ACCOUNT}, min(entry_id))
+        from (
+            select *, sum(amount) over (partition by account_id order by booked_at, entry_id) as recomputed
+            from ledger_postings
+        ) p join ledger_accounts a on a.id = p.account_id
+        where p.balance <> p.recomputed group by a.id
+    """,
+    "balance_differs": f"""
+        select format('the balance of %s in %s is %s units away from its postings',
+                      {_ACCOUNT}, a.balance - coalesce(p.total, 0))
+        from ledger_accounts a
+        left join (select account_id as id, sum(amount) as total from ledger_postings group by 1) p using (id)
+        where a.balance <> coalesce(p.total, 0)
+    """,
+    "overdrawn": f"""
+        select format('%s in %s is overdrawn', {_ACCOUNT})
+        from ledger_accounts a where kind in ('available', 'hold') and balance > 0
+    """,
+    "hold_differs": f"""
+        select format('entry %s does not take exactly what its hold held', l.entry_id)
+        from {_LINES} l
+        join ledger_accounts a on a.id = l.account_id and a.kind = 'hold' and l.amount > 0
+        left join ledger_entries opening on opening.key = l.closes
+        where opening.amounts[array_position(opening.accounts, l.account_id)] is distinct from -l.amount
+    """,
+    "not_covered": """
+        select format('what customers are owed in %s exceeds its cover by %s units', asset, -sum(balance))
+        from ledger_accounts
+        where kind in ('treasury', 'escrow', 'anchor', 'bridge_payable', 'available', 'hold', 'suspense')
+        group by asset having sum(balance) < 0
+    """,
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    detail: str
+
+
+async def verify(connection: AsyncConnection) -> list[Finding]:
+    """No findings means that every balance follows from the entries, and that customers are covered."""
+    findings: list[Finding] = []
+    async with connection.begin_nested() as savepoint:
+        # These read whole tables, which the connection may have been told to avoid.
+        for method in ("seqscan", "hashjoin", "mergejoin"):
+            await connection.execute(text(f"set local enable_{method} = on"))
+        for kind, sql in _CHECKS.items():
+            details = await connection.scalars(text(f"{sql} limit {_MOST_PER_CHECK}"))
+            findings += [Finding(kind, detail) for detail in details]
+        await savepoint.rollback()
+    return findings
