@@ -1,0 +1,105 @@
+"""Taking, keeping and giving back leases, all on the database's clock."""
+
+import asyncio
+import contextvars
+import time
+from collections.abc import Sequence
+from uuid import uuid4
+
+import structlog
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from corridor.saga.commits import Committer
+from corridor.saga.lease import Lease, StepRecord
+from corridor.saga.states import Status, StepStatus
+from ledger.batching import query
+
+log = structlog.get_logger()
+
+# A saga that is locked is being committed or taken over right now, so skipping it loses nothing.
+_HELD = """
+    select s.id from jsonb_array_elements(%s::jsonb) l
+    join sagas s on s.id = (l ->> 0)::uuid and s.token = (l ->> 1)::uuid
+    where s.leased for no key update of s skip locked
+"""
+_RENEW = f"""
+    update sagas set wake_at = clock_timestamp() + make_interval(secs => %s::jsonb::float8)
+    where id = any(array({_HELD}))
+"""
+_GIVE_BACK = f"update sagas set wake_at = now(), leased = false, token = null where id = any(array({_HELD}))"
+
+
+class Claims:
+    def __init__(
+        self, database: AsyncEngine, committer: Committer, kinds: Sequence[str], lease_seconds: float
+    ) -> None:
+        # Single statements: a process that freezes here holds no lock.
+        self._database = database.execution_options(isolation_level="AUTOCOMMIT")
+        self._committer = committer
+        self._kinds = list(kinds)
+        self._lease_seconds = lease_seconds
+        self._held: set[tuple[str, str]] = set()
+        self._renewing: asyncio.Task[None] | None = None
+
+    async def take(
+        self, most: int, *, most_new: int = 0, only: str | None = None
+    ) -> tuple[list[Lease], float | None]:
+        """Claim up to `most` sagas that are due, topping up with new work only as far as `most_new`.
+
+        Also says in how many seconds the next one is due, if any is active.
+        """
+        token = str(uuid4())
+        wanted = {"token": token, "kinds": self._kinds, "most": most, "most_new": most_new, "only": only}
+        async with self._database.connect() as connection:
+            claimed = await query(connection, "select saga_claim(%s, %s)", wanted, self._lease_seconds)
+        offset = claimed["now"] - time.monotonic()
+        leases = [
+            Lease(
+                self._committer,
+                token,
+                saga_id,
+                kind,
+                plan,
+                saga_input,
+                Status(status),
+                attempts,
+                error,
+                {name: StepRecord(StepStatus(each), *rest) for name, each, *rest in steps or ()},
+                offset,
+            )
+            for saga_id, kind, plan, saga_input, status, attempts, error, steps in claimed["sagas"]
+        ]
+        self._held.update((lease.id, token) for lease in leases)
+        if self._held and self._renewing is None:
+            self._renewing = asyncio.create_task(self._renew(), context=contextvars.Context())
+        return leases, claimed["next_in"]
+
+    def forget(self, lease: Lease) -> None:
+        """Stop renewing. If the lease was still held, it runs out."""
+        self._held.discard((lease.id, lease.token))
+
+    async def give_back(self, leases: Sequence[Lease]) -> None:
+        """Let another worker have these at once, without waiting for the leases to run out."""
+        async with self._database.connect() as connection:
+            await query(connection, _GIVE_BACK, [(lease.id, lease.token) for lease in leases])
+            await query(connection, "notify sagas")
+
+    async def close(self) -> None:
+        if self._renewing is not None:
+            self._renewing.cancel()
+            await asyncio.gather(self._renewing, return_exceptions=True)
+            self._renewing = None
+
+    async def _renew(self) -> None:
+        while self._held:
+            # Most sagas are let go within one interval, and need no renewal.
+            before = set(self._held)
+            await asyncio.sleep(self._lease_seconds / 4)
+            if lasting := before & self._held:
+                try:
+                    async with self._database.connect() as connection:
+                        await query(connection, _RENEW, self._lease_seconds, list(lasting))
+                except DBAPIError as error:
+                    log.warning("could not renew leases", error=type(error.orig).__name__)
+        self._renewing = None

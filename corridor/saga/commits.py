@@ -1,0 +1,128 @@
+"""Group commit: every waiting commit goes into one transaction of a few set-based statements."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+import ledger
+from corridor.saga.errors import SagaExists, StaleLeaseError
+from ledger.batching import Batcher, Write, query, write_all
+
+
+class Commit(NamedTuple):
+    saga_id: str
+    token: str
+    number: int  # Counts up under one token, so that a commit whose reply was lost can be recognised.
+    creates: bool
+    saga: tuple[object, ...]  # The rows for `saga_write`.
+    step: tuple[object, ...] | None
+    entries: Sequence[ledger.Entry]
+    writes: Sequence[Write]
+
+
+class Committer:
+    def __init__(self, database: AsyncEngine, *, patience_seconds: float) -> None:
+        self._database = database
+        self._patience_seconds = patience_seconds
+        # Two lanes, so that Python prepares one batch while PostgreSQL works on another.
+        self._batcher = Batcher(self._flush, lanes=2)
+        self.submit = self._batcher.submit
+        self.close = self._batcher.close
+
+    async def _flush(self, commits: list[Commit]) -> list[Exception | None]:
+        # A saga's second commit, such as a duplicate request, must see what became of its first.
+        rounds: list[list[int]] = []
+        seen: Counter[str] = Counter()
+        for position, commit in enumerate(commits):
+            if seen[commit.saga_id] == len(rounds):
+                rounds.append([])
+            rounds[seen[commit.saga_id]].append(position)
+            seen[commit.saga_id] += 1
+        results: list[Exception | None] = [None] * len(commits)
+        for positions in rounds:
+            answers = await self._persist([commits[each] for each in positions])
+            for position, answer in zip(positions, answers, strict=True):
+                results[position] = answer
+        return results
+
+    async def _persist(self, commits: list[Commit]) -> list[Exception | None]:
+        give_up_at = time.monotonic() + self._patience_seconds
+        pause, raced = 0.01, False
+        while True:
+            try:
+                return await self._transact(commits)
+            except Exception as error:
+                if is_passing(error):
+                    # Whether or not it went through, the fence will tell on the next try.
+                    if time.monotonic() > give_up_at:
+                        return [error] * len(commits)
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 2, 1)
+                elif len(commits) > 1:
+                    # One commit is bad. Halve the batch until it fails alone.
+                    half = len(commits) // 2
+                    return await self._persist(commits[:half]) + await self._persist(commits[half:])
+                elif isinstance(error, IntegrityError) and not raced:
+                    raced = True  # It may have lost a race for a key; the next try sees the winner.
+                else:
+                    return [error]
+
+    async def _transact(self, commits: list[Commit]) -> list[Exception | None]:
+        results: list[Exception | None] = [None] * len(commits)
+        async with self._database.begin() as connection:
+            holders = await query(connection, "select saga_lock(%s)", [each.saga_id for each in commits])
+            admitted = []
+            for position, commit in enumerate(commits):
+                verdict = _fence(commit, holders.get(commit.saga_id))
+                if verdict is True:
+                    admitted.append(position)
+                elif verdict is not False:
+                    results[position] = verdict
+
+            bookings = await ledger.post_each(connection, [commits[each].entries for each in admitted])
+            accepted = []
+            for position, booking in zip(admitted, bookings, strict=True):
+                if isinstance(booking, ledger.LedgerError):
+                    results[position] = booking
+                else:
+                    accepted.append(commits[position])
+
+            if accepted:
+                await query(
+                    connection,
+                    "select saga_write(%s, %s, %s)",
+                    [each.saga for each in accepted if each.creates],
+                    [each.saga for each in accepted if not each.creates],
+                    [each.step for each in accepted if each.step],
+                )
+                await write_all(connection, (write for each in accepted for write in each.writes))
+            else:
+                await connection.rollback()  # A refused entry may have opened empty accounts.
+        return results
+
+
+def _fence(commit: Commit, holder: list[str | int] | None) -> bool | Exception:
+    """True to write the commit, False if it is already written, or else why it is refused."""
+    if holder is None:
+        return True if commit.creates else StaleLeaseError(f"saga {commit.saga_id} no longer exists")
+    token, number = holder
+    if token == commit.token and number == commit.number:
+        return False
+    if commit.creates:
+        return SagaExists(commit.saga_id)
+    if token != commit.token or int(number) > commit.number:
+        return StaleLeaseError(f"saga {commit.saga_id} was taken over")
+    return True
+
+
+def is_passing(error: BaseException) -> bool:
+    """A lost connection, a restart or a deadlock, as opposed to something wrong with the statement."""
+    if not isinstance(error, DBAPIError):
+        return False
+    too_large = str(getattr(error.orig, "sqlstate", "")).startswith("54")
+    return error.connection_invalidated or (isinstance(error, OperationalError) and not too_large)

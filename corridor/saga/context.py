@@ -1,0 +1,71 @@
+"""What a step is given: its saga's facts, and the way to commit its own."""
+
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from ledger import Entry
+from ledger.batching import Write
+
+if TYPE_CHECKING:
+    from corridor.saga.lease import Lease
+
+Services = TypeVar("Services")
+
+_EMIT = """
+    insert into events (saga_id, type, data)
+    select * from jsonb_to_recordset(%s) as e (saga_id uuid, type text, data jsonb)
+"""
+
+
+class StepContext(Generic[Services]):
+    """Entries, writes and events are gathered here, and commit together or not at all:
+    at the next `checkpoint`, or when the step returns. If it raises, they are dropped.
+    """
+
+    def __init__(self, lease: "Lease", name: str, services: Services) -> None:
+        self._lease = lease
+        self.services = services
+        self.saga_id = lease.id
+        self.name = name
+        self.input = lease.input
+        self.key = f"{lease.id}:{name}"
+        self.entries: list[Entry] = []
+        self.writes: list[Write] = []
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """All that this step's checkpoints have recorded."""
+        record = self._lease.steps.get(self.name)
+        return record.state if record else {}
+
+    @property
+    def result(self) -> Any:
+        """In an undo: what the step returned."""
+        return self.result_of(self.name)
+
+    def result_of(self, step: str) -> Any:
+        return self._lease.steps[step].result
+
+    @property
+    def failure(self) -> str | None:
+        """In an undo: the message of the error that is being compensated."""
+        return self._lease.error["message"] if self._lease.error else None
+
+    @property
+    def now(self) -> float:
+        """Seconds since 1970 on the database's clock, which every worker shares."""
+        return self._lease.now()
+
+    def book(self, *entries: Entry) -> None:
+        self.entries += entries
+
+    def write(self, *writes: Write) -> None:
+        self.writes += writes
+
+    def emit(self, event: str, data: dict[str, Any]) -> None:
+        """Add an event to the outbox."""
+        self.write(Write(_EMIT, {"saga_id": self.saga_id, "type": event, "data": data}))
+
+    async def checkpoint(self, **state: Any) -> None:
+        """Commit what is gathered, and add to `state`. Raises `StaleLeaseError` or the ledger's refusal."""
+        entries, writes, self.entries, self.writes = self.entries, self.writes, [], []
+        await self._lease.commit(self.name, state=state, entries=entries, writes=writes)
