@@ -1,0 +1,208 @@
+"""One sitting at one movement. The rules that keep it from happening twice are all here:
+
+- Every envelope for it uses its one slot, and is committed under the fence before it is submitted.
+- Only the transaction that used the slot ends the slot. Refusals, timeouts and 404s prove nothing.
+- Before anything is signed, and before a cancellation is believed, the network is asked first.
+"""
+
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import structlog
+
+from bridge import slots
+from bridge.bookkeeping import fee_entry
+from bridge.envelopes import Builder, Envelope, Slot, split_address
+from bridge.errors import Mismatch, MovementFailed, NotYet, RateLimited, Unavailable
+from bridge.follower import Follower, Head
+from bridge.horizon import Horizon, result_code
+from bridge.movement import Fence, Landing, Movement
+from bridge.records import TransactionRecord
+from bridge.slots import Sighting, Slots, Standing
+from ledger import Kind
+
+log = structlog.get_logger()
+
+_PATIENCE_SECONDS = 30  # Then the worker is given back, with the reason for the wait.
+_QUEUE_LEDGERS = 4  # Core drops a transaction that has waited this long.
+
+
+@dataclass(frozen=True)
+class Tools:
+    horizon: Horizon
+    follower: Follower
+    slots: Slots
+    builder: Builder
+    envelope_seconds: int
+
+
+class Attempt:
+    def __init__(
+        self,
+        tools: Tools,
+        movement: Movement,
+        sender: str,
+        fence: Fence,
+        *,
+        cancelling: bool,
+        before_signing: Callable[[], Awaitable[None]] | None,
+    ) -> None:
+        self._tools = tools
+        self._movement = movement
+        self._sender = sender
+        self._fence = fence
+        self._cancelling = cancelling
+        self._before_signing = before_signing
+        self._submit_again_at = 0  # A ledger number.
+        self._doubt_slot = True  # Whether the slot may have been used without the feed showing it.
+        self._waiting_for = "a free channel account"
+        self.has_slot = False
+
+    async def read(self) -> Standing:
+        standing = await self._tools.slots.read(self._movement.key, self._sender, self._movement.tag)
+        self.has_slot = standing.slot is not None
+        return standing
+
+    async def run(self) -> Landing | None:
+        """Returns the landing, or None once a cancelled movement can never land."""
+        give_up_at = time.monotonic() + _PATIENCE_SECONDS
+        head = await self._tools.follower.catch_up()
+        while True:
+            standing = await self.read()
+            moved = [each for each in standing.sightings if each.successful]
+            in_flight = bool(standing.envelopes) and all(each.slot != standing.slot for each in moved)
+            if standing.slot is not None and in_flight:
+                # If the reference has moved by another way, our own envelope must be stopped too.
+                if await self._pursue(standing, standing.slot, head, cancel=self._cancelling or bool(moved)):
+                    head = await self._tools.follower.catch_up()
+                    continue
+            elif moved:
+                return await self._land(standing, moved)
+            elif self._cancelling:
+                head.require_not_quiet(has_slot=self.has_slot)
+                self._fence.write(slots.close_slot(self._movement, "cancelled"))
+                await self._fence.checkpoint()
+                return None
+            else:
+                await self._begin(standing, head)
+            if time.monotonic() > give_up_at:
+                raise NotYet(self._waiting_for, seconds=1, has_slot=self.has_slot)
+            head = await self._tools.follower.past(head.ledger)
+
+    async def _begin(self, standing: Standing, head: Head) -> None:
+        """Take a slot, if funds and a channel are free, and send the first envelope."""
+        head.require_not_quiet(has_slot=self.has_slot)
+        # Before the slot is taken, so that a caller who says no is left holding no channel.
+        await self._clear_to_sign()
+        if standing.slot is None:
+            self._fence.write(slots.take_slot(self._movement))
+            await self._fence.checkpoint()
+            standing = await self.read()
+        if standing.slot is not None:
+            await self._submit(await self._sign(standing.slot, head, cancel=False), head)
+        elif standing.short_of_funds:
+            source = self._movement.source
+            raise NotYet(f"enough {source.asset.code} in the {source.kind}", seconds=5, has_slot=False)
+
+    async def _pursue(self, standing: Standing, slot: Slot, head: Head, *, cancel: bool) -> bool:
+        """Press for the slot to be used. True once it is given back, proven spent without the payment."""
+        envelope = standing.envelopes[-1]
+        expired = head.closed_at.timestamp() >= envelope.max_time
+        failed = any(each.slot == slot for each in standing.sightings)
+        if self._doubt_slot or expired or failed or not envelope.pays:
+            used_by, latest_sequence = await self._user_of(slot)
+            if used_by is not None:
+                return await self._give_back(standing, used_by, latest_sequence, head)
+        if not cancel:
+            head.require_not_quiet(has_slot=True)
+        if expired or envelope.pays == cancel:
+            if not cancel:
+                await self._clear_to_sign()
+            envelope = await self._sign(slot, head, cancel=cancel)
+        if head.ledger >= self._submit_again_at:
+            await self._submit(envelope, head)
+        return False
+
+    async def _user_of(self, slot: Slot) -> tuple[TransactionRecord | None, int]:
+        """The transaction that used the slot, if Horizon shows one, and the channel's latest sequence number."""
+        latest = 0
+        async with aclosing(self._tools.horizon.transactions(slot.account)) as transactions:
+            async for transaction in transactions:
+                if transaction.source == slot.account:
+                    latest = max(latest, transaction.sequence)
+                    if transaction.sequence <= slot.sequence:
+                        return (transaction if transaction.sequence == slot.sequence else None), latest
+        return None, latest
+
+    async def _give_back(
+        self, standing: Standing, used_by: TransactionRecord, latest: int, head: Head
+    ) -> bool:
+        movement = self._movement
+        carries = self._tools.builder.carries(used_by.envelope_xdr, used_by.memo, self._sender, movement.tag)
+        if used_by.ledger > head.ledger or (used_by.successful and carries):
+            self._waiting_for = f"Horizon's payments to show transaction {used_by.hash}"
+            return False
+        if used_by.fee_payer == used_by.source:
+            self._fence.book(fee_entry(used_by, Kind.CHANNELS))
+        if latest > used_by.sequence or all(each.hash != used_by.inner_hash for each in standing.envelopes):
+            log.warning("a channel is ahead of the journal", channel=used_by.source)
+            self._fence.write(slots.begin_quiet(head.closed_at, self._tools.envelope_seconds))
+        self._fence.write(slots.close_slot(movement, "open", spent=latest))
+        await self._fence.checkpoint()
+        if carries and not self._cancelling and not any(each.successful for each in standing.sightings):
+            raise MovementFailed(f"the payment failed on Stellar with {result_code(used_by.result_xdr)}")
+        return True
+
+    async def _land(self, standing: Standing, moved: list[Sighting]) -> Landing:
+        movement = self._movement
+        receiver, receiver_id = split_address(movement.destination)
+        content = ("payment", receiver, receiver_id, movement.source.asset, movement.amount, movement.memo)
+        ours = next((each for each in moved if each.slot == standing.slot), None)
+        same = [each for each in moved if each.content == content and each.claimed_by in (None, movement.key)]
+        landed = ours if ours in same else next(iter(same), None)
+        spent = ours.slot.sequence if ours else None
+        if landed:
+            self._fence.book(movement.entry(landed.at))
+        self._fence.write(
+            slots.close_slot(movement, "landed" if landed else "open", spent=spent, landed=landed)
+        )
+        await self._fence.checkpoint()
+        if landed is None or len(moved) > 1:
+            others = ", ".join(each.transaction for each in moved if each is not landed)
+            raise Mismatch(
+                f"the network shows {'another' if landed else 'a different'} payment under this reference: {others}"
+            )
+        log.info(
+            "movement landed", kind=movement.kind, transaction=landed.transaction, adopted=landed is not ours
+        )
+        return Landing(landed.transaction, landed.at)
+
+    async def _clear_to_sign(self) -> None:
+        if self._before_signing is not None:
+            await self._before_signing()
+
+    async def _sign(self, slot: Slot, head: Head, *, cancel: bool) -> Envelope:
+        # From the network's clock: behind a Horizon that lags badly, our envelopes are born expired.
+        max_time = int(head.closed_at.timestamp()) + self._tools.envelope_seconds
+        if cancel:
+            envelope = await self._tools.builder.cancellation(slot, max_time)
+        else:
+            envelope = await self._tools.builder.payment(self._movement, self._sender, slot, max_time)
+        self._fence.write(slots.store_envelope(self._movement, slot, envelope))
+        await self._fence.checkpoint()
+        self._submit_again_at = 0
+        return envelope
+
+    async def _submit(self, envelope: Envelope, head: Head) -> None:
+        try:
+            submission = await self._tools.horizon.submit(envelope.xdr)
+            queued, answer = submission.queued, f"the network last answered {submission.code}"
+        except RateLimited:
+            raise
+        except Unavailable as error:
+            queued, answer = False, str(error)
+        self._waiting_for = f"transaction {envelope.hash} to land ({answer})"
+        self._doubt_slot = not queued
+        self._submit_again_at = head.ledger + (_QUEUE_LEDGERS if queued else 1)

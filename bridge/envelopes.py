@@ -1,0 +1,99 @@
+"""Building, signing and reading transaction envelopes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import stellar_sdk as sdk
+from stellar_sdk.decorated_signature import DecoratedSignature
+from stellar_sdk.operation import Operation
+
+from bridge.movement import NO_MEMO, Memo, Movement, tag_of
+from bridge.signing import Signer
+from ledger import Asset, format_amount
+
+LIFE_SECONDS = 60  # After a restore, waiting this long outlasts any envelope that the database forgot.
+
+
+class Slot(NamedTuple):
+    """An account and one of its sequence numbers. The network lets one transaction use it, ever."""
+
+    account: str
+    sequence: int
+
+
+class Envelope(NamedTuple):
+    hash: str
+    pays: bool
+    max_time: int
+    xdr: str
+
+
+@dataclass(frozen=True)
+class Builder:
+    network_passphrase: str
+    signer: Signer
+    max_fee: int  # Stroops per operation. A bid is a ceiling: the network charges the going rate.
+
+    async def payment(self, movement: Movement, sender: str, slot: Slot, max_time: int) -> Envelope:
+        source = sdk.MuxedAccount(sender, movement.source_id)
+        pay = sdk.Payment(
+            movement.destination, sdk_asset(movement.source.asset), format_amount(movement.amount), source
+        )
+        return await self.build(slot, [pay], max_time, movement.memo)
+
+    async def cancellation(self, slot: Slot, max_time: int) -> Envelope:
+        """A transaction that does nothing but use the slot up."""
+        return await self.build(slot, [sdk.BumpSequence(0)], max_time)
+
+    async def build(
+        self, slot: Slot, operations: Sequence[Operation], max_time: int, memo: Memo = NO_MEMO
+    ) -> Envelope:
+        bounds = sdk.Preconditions(sdk.TimeBounds(0, max_time))
+        fee = self.max_fee * len(operations)
+        transaction = sdk.Transaction(slot.account, slot.sequence, fee, operations, _sdk_memo(memo), bounds)
+        envelope = sdk.TransactionEnvelope(transaction, self.network_passphrase)
+        digest = envelope.hash()
+        for account in dict.fromkeys(
+            [slot.account, *(each.source.account_id for each in operations if each.source)]
+        ):
+            hint = sdk.StrKey.decode_ed25519_public_key(account)[-4:]
+            envelope.signatures.append(DecoratedSignature(hint, await self.signer.sign(account, digest)))
+        pays = any(isinstance(each, sdk.Payment) for each in operations)
+        return Envelope(digest.hex(), pays, max_time, envelope.to_xdr())
+
+    def carries(self, envelope_xdr: str, memo: Memo, sender: str, tag: str) -> bool:
+        """Whether an envelope, whoever built it, holds a payment from `sender` under `tag`."""
+        parsed = sdk.parse_transaction_envelope_from_xdr(envelope_xdr, self.network_passphrase)
+        if isinstance(parsed, sdk.FeeBumpTransactionEnvelope):
+            parsed = parsed.transaction.inner_transaction_envelope
+        sources = (each.source for each in parsed.transaction.operations if isinstance(each, sdk.Payment))
+        return any(
+            each and each.account_id == sender and tag_of(each.account_muxed_id, memo) == tag
+            for each in sources
+        )
+
+
+def sdk_asset(asset: Asset) -> sdk.Asset:
+    return sdk.Asset(asset.code, asset.issuer)
+
+
+def split_address(address: str) -> tuple[str, str | None]:
+    """The account behind a G or M address, and the M address's id."""
+    if address.startswith("G"):
+        return address, None
+    muxed = sdk.MuxedAccount.from_account(address)
+    return muxed.account_id, str(muxed.account_muxed_id)
+
+
+def _sdk_memo(memo: Memo) -> sdk.Memo:
+    match memo.kind:
+        case "id":
+            return sdk.IdMemo(int(memo.value))
+        case "text":
+            return sdk.TextMemo(bytes.fromhex(memo.value))
+        case "hash":
+            return sdk.HashMemo(bytes.fromhex(memo.value))
+        case "none":
+            return sdk.NoneMemo()
+    raise ValueError(f"a payment cannot carry a memo of type {memo.kind}")

@@ -1,0 +1,45 @@
+"""What the bridge raises. None of these means that an envelope in flight cannot still land."""
+
+
+class BridgeError(Exception):
+    """Base of the bridge's errors; the message names the cause."""
+
+
+class Unavailable(BridgeError):
+    """No usable answer came. It proves nothing, and asking again later is safe."""
+
+    def __init__(self, message: str, *, retry_seconds: float = 2) -> None:
+        super().__init__(message)
+        self.retry_seconds = retry_seconds
+
+
+class Missing(Unavailable):
+    """A 404. A lagging or pruned server gives those too, so it is no proof that a thing never was."""
+
+
+class RateLimited(Unavailable):
+    """A 429: stay away for `retry_seconds`."""
+
+
+class HistoryBroken(Unavailable):
+    """Horizon's history does not continue ours, so we cannot tell what has already moved."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, retry_seconds=30)
+
+
+class NotYet(BridgeError):
+    """The movement cannot go on now. The message says what it waits for."""
+
+    def __init__(self, waiting_for: str, *, seconds: float, has_slot: bool) -> None:
+        super().__init__(waiting_for)
+        self.seconds = seconds
+        self.has_slot = has_slot
+
+
+class MovementFailed(BridgeError):
+    """The movement did not happen, and holds no slot in which it still could."""
+
+
+class Mismatch(BridgeError):
+    """The network shows something else under this movement's reference. A person must look."""

@@ -1,0 +1,203 @@
+"""Follows the treasury's and the escrow's payments into an indexed table.
+
+Horizon cannot search by memo, so this table is how we ask whether a reference has already moved.
+"""
+
+import asyncio
+import sys
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import structlog
+from sqlalchemy import text
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+import ledger
+from bridge.bookkeeping import Bookkeeper, Claim
+from bridge.errors import BridgeError, HistoryBroken, Missing, NotYet, Unavailable
+from bridge.horizon import Horizon, PaymentPage
+from bridge.movement import tag_of
+from bridge.records import LedgerHeader, Payment
+from ledger.batching import Batcher, query
+
+log = structlog.get_logger()
+
+_STALL_SECONDS = 30
+
+_POSITION = """
+    select ledger, ledger_hash, json_object_agg(account, cursor) as cursors,
+           json_object_agg(account, kind) as accounts
+    from stellar_history, stellar_feeds group by only_row
+"""
+_ADVANCE_CURSOR = "update stellar_feeds set cursor = :new where account = :account and cursor = :old"
+_INSERT = """
+    with inserted as (
+        insert into stellar_payments select * from jsonb_populate_recordset(null::stellar_payments, %s)
+        on conflict do nothing returning operation, part
+    ) select coalesce(json_agg(json_build_array(operation, part)), '[]')::text from inserted
+"""
+_READ_THROUGH = """
+    update stellar_history
+    set ledger = greatest(ledger, :ledger),
+        ledger_hash = case when :ledger > ledger then :hash else ledger_hash end,
+        database_identity = database_identity(),
+        quiet_until = case
+            when database_identity = database_identity() then quiet_until
+            else greatest(:closed_at, now()) + make_interval(secs => :quiet_seconds)
+        end
+    returning quiet_until
+"""
+
+
+@dataclass(frozen=True)
+class Head:
+    """The table holds every payment up to this ledger."""
+
+    ledger: int
+    closed_at: datetime
+    quiet_until: datetime
+
+    def require_not_quiet(self, *, has_slot: bool) -> None:
+        """If the database may have gone back in time, an envelope that it forgot could still land."""
+        if self.closed_at <= self.quiet_until:
+            seconds = (self.quiet_until - self.closed_at).total_seconds() + 1
+            raise NotYet("envelopes from before a restore to expire", seconds=seconds, has_slot=has_slot)
+
+
+class Follower:
+    def __init__(
+        self,
+        database: AsyncEngine,
+        horizon: Horizon,
+        bookkeeper: Bookkeeper,
+        *,
+        poll_seconds: float,
+        quiet_seconds: int,
+    ) -> None:
+        self._database = database
+        self._horizon = horizon
+        self._bookkeeper = bookkeeper
+        self._poll_seconds = poll_seconds
+        self._quiet_seconds = quiet_seconds
+        self._head: Head | None = None
+        self._readings: Batcher[None, Head] = Batcher(self._read_for_all, most=sys.maxsize)
+        self._waits: Batcher[int, Head] = Batcher(self._wait_for_all, most=sys.maxsize)
+
+    async def catch_up(self) -> Head:
+        """Read to Horizon's head. Callers share a reading only if it began after they asked."""
+        return await self._readings.submit(None)
+
+    async def past(self, ledger_sequence: int) -> Head:
+        """Wait until a later ledger has been read."""
+        head = self._head
+        while head is None or head.ledger <= ledger_sequence:
+            head = await self._waits.submit(ledger_sequence)
+        return head
+
+    async def run(self, every_seconds: float) -> None:
+        """Keep crediting deposits while nothing else is reading."""
+        while True:
+            await asyncio.sleep(every_seconds)
+            try:
+                await self.catch_up()
+            except Unavailable as error:
+                log.warning("could not follow the network", cause=str(error))
+                await asyncio.sleep(error.retry_seconds)
+            except DBAPIError as error:
+                log.warning("could not follow the network", error=type(error.orig).__name__)
+
+    async def close(self) -> None:
+        await self._waits.close()
+        await self._readings.close()
+
+    async def _wait_for_all(self, seen: list[int]) -> list[Head]:
+        give_up_at = time.monotonic() + _STALL_SECONDS
+        while self._head is None or self._head.ledger <= min(seen):
+            await asyncio.sleep(self._poll_seconds)
+            if (await self._horizon.latest_ledger()).sequence > min(seen):
+                await self.catch_up()
+            elif time.monotonic() > give_up_at:
+                raise Unavailable(f"{self._horizon.name} has shown no new ledger for {_STALL_SECONDS} s")
+        return [self._head] * len(seen)
+
+    async def _read_for_all(self, callers: list[None]) -> list[Head]:
+        async with self._database.connect() as connection:
+            position = (await connection.execute(text(_POSITION))).one_or_none()
+        if position is None or position.accounts != self._bookkeeper.accounts:
+            raise BridgeError("the database was not set up for this treasury and escrow")
+        # The ledger first and the payments after, so that the payments reach at least that far.
+        latest = await self._horizon.latest_ledger()
+        await self._check_continuity(position.ledger, position.ledger_hash, latest)
+        for account, cursor in position.cursors.items():
+            await self._read_feed(account, cursor)
+        values = {"ledger": latest.sequence, "hash": latest.hash, "closed_at": latest.closed_at}
+        async with self._database.begin() as connection:
+            quiet_until = await connection.scalar(
+                text(_READ_THROUGH), values | {"quiet_seconds": self._quiet_seconds}
+            )
+        self._head = Head(latest.sequence, latest.closed_at, quiet_until)
+        return [self._head] * len(callers)
+
+    async def _check_continuity(self, read_through: int, its_hash: str, latest: LedgerHeader) -> None:
+        name = self._horizon.name
+        if its_hash in (latest.hash, latest.previous_hash):
+            return
+        if latest.sequence < read_through:
+            raise Unavailable(f"{name} is behind ledger {read_through}: it lags, or the network was reset")
+        try:
+            found = await self._horizon.ledger(read_through)
+        except Missing:
+            # An ascending page would skip the gap without a word.
+            if (await self._horizon.root()).elder_ledger > read_through:
+                raise HistoryBroken(f"{name} no longer keeps history back to ledger {read_through}") from None
+            raise
+        if found.hash != its_hash:
+            raise HistoryBroken(
+                f"{name} has another ledger {read_through} than we read: the network was reset"
+            )
+
+    async def _read_feed(self, account: str, cursor: str) -> None:
+        while True:
+            page = await self._horizon.payments(account, cursor)
+            if page.cursor == cursor:
+                return
+            stored = await self._store(account, cursor, page)
+            if not page.full and int(stored) >= int(page.cursor):
+                return
+            cursor = stored
+
+    async def _store(self, account: str, cursor: str, page: PaymentPage) -> str:
+        """Commit rows, credits and cursor together, unless another follower was first. Returns the cursor."""
+        async with self._database.begin() as connection:
+            values = {"account": account, "old": cursor, "new": page.cursor}
+            if not (await connection.execute(text(_ADVANCE_CURSOR), values)).rowcount:
+                sql = text("select cursor from stellar_feeds where account = :account")
+                return str(await connection.scalar(sql, values))
+            claims, entries = await self._bookkeeper.claim(connection, page.payments)
+            claimed = list(zip(page.payments, claims, strict=True))
+            rows = [self._row(payment, claim) for payment, claim in claimed]
+            # A payment between our own accounts is in both feeds, and is claimed by the first.
+            new = {tuple(each) for each in await query(connection, _INSERT, rows)}
+            entries += [
+                claim.entry for each, claim in claimed if claim.entry and (each.operation, each.part) in new
+            ]
+            await ledger.post(connection, entries)
+        return page.cursor
+
+    def _row(self, payment: Payment, claim: Claim) -> dict[str, Any]:
+        transaction = payment.transaction
+        ours = payment.sender in self._bookkeeper.accounts
+        return vars(payment) | {
+            "closed_at": transaction.closed_at,
+            "successful": transaction.successful,
+            "transaction": transaction.hash,
+            "transaction_source": transaction.source,
+            "transaction_sequence": transaction.sequence,
+            "memo": transaction.memo,
+            "tag": tag_of(payment.sender_id, transaction.memo) if ours else None,
+            "claim": claim.kind,
+            "claimed_by": claim.by,
+        }

@@ -1,0 +1,145 @@
+"""The bridge's front: make a movement once, cancel one, or ask whether one was made."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
+
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from bridge.attempt import Attempt, Tools
+from bridge.bookkeeping import Bookkeeper
+from bridge.envelopes import LIFE_SECONDS, Builder, split_address
+from bridge.errors import MovementFailed, NotYet, Unavailable
+from bridge.follower import Follower
+from bridge.horizon import Horizon
+from bridge.movement import Fence, Landing, Movement
+from bridge.signing import Signer
+from bridge.slots import Slots
+from ledger import Kind
+
+_LINE_SECONDS = 120
+_RECOUNT_SECONDS = 30
+
+
+class Bridge:
+    """Every method can be called again after any crash or error, with the same result.
+
+    `NotYet` means: call again later. Until `move` or `cancel` has returned, the payment may still land.
+    """
+
+    def __init__(
+        self,
+        database: AsyncEngine,
+        horizon: Horizon,
+        signer: Signer,
+        bookkeeper: Bookkeeper,
+        *,
+        max_fee: int,
+        poll_seconds: float,
+        envelope_seconds: int = LIFE_SECONDS,
+    ) -> None:
+        self.horizon = horizon
+        self.treasury = bookkeeper.treasury
+        self.escrow = bookkeeper.escrow
+        self.follower = Follower(
+            database, horizon, bookkeeper, poll_seconds=poll_seconds, quiet_seconds=envelope_seconds
+        )
+        builder = Builder(horizon.network_passphrase, signer, max_fee)
+        self._tools = Tools(horizon, self.follower, Slots(database), builder, envelope_seconds)
+        self._addresses = {Kind.TREASURY: self.treasury, Kind.ESCROW: self.escrow}
+        # The database gives out the channels. This only keeps a backlog from asking it over and over.
+        self._line = asyncio.Semaphore(1)
+        self._places = 1
+        self._recount_at = 0.0
+        self._draining = False
+
+    async def move(
+        self, movement: Movement, fence: Fence, *, before_signing: Callable[[], Awaitable[None]] | None = None
+    ) -> Landing:
+        """Make the payment, or adopt it if the network already shows it, and book it.
+
+        `before_signing` is awaited before each new envelope, and can stop it by raising.
+        """
+        receiver, _ = split_address(movement.destination)
+        if receiver in self._addresses.values() and self._addresses.get(movement.debit.kind) != receiver:
+            raise MovementFailed("the destination is one of our own accounts")
+        landing = await self._drive(movement, fence, cancelling=False, before_signing=before_signing)
+        if landing is None:
+            raise MovementFailed("the movement was cancelled")
+        return landing
+
+    async def cancel(self, movement: Movement, fence: Fence) -> Landing | None:
+        """Make the payment impossible for good and return None; or find that it landed, and book it."""
+        return await self._drive(movement, fence, cancelling=True, before_signing=None)
+
+    async def find(self, source: Kind, tag: str) -> str | None:
+        """Ask the network whether anything has left `source` under `tag`, and return its transaction."""
+        try:
+            head = await self.follower.catch_up()
+        except Unavailable as error:
+            raise NotYet(f"Horizon ({error})", seconds=error.retry_seconds, has_slot=False) from error
+        standing = await self._tools.slots.read(None, self._addresses[source], tag)
+        found = next((each.transaction for each in standing.sightings if each.successful), None)
+        if found is None:
+            head.require_not_quiet(has_slot=False)
+        return found
+
+    def drain(self) -> None:
+        """Send away the movements that are waiting in line, so that the process can stop soon."""
+        self._draining = True
+
+    async def close(self) -> None:
+        await self.follower.close()
+        await self._tools.slots.close()
+
+    async def _drive(
+        self,
+        movement: Movement,
+        fence: Fence,
+        *,
+        cancelling: bool,
+        before_signing: Callable[[], Awaitable[None]] | None,
+    ) -> Landing | None:
+        sender = self._addresses[movement.source.kind]
+        attempt = Attempt(
+            self._tools, movement, sender, fence, cancelling=cancelling, before_signing=before_signing
+        )
+        standing = await attempt.read()
+        if standing.status == "cancelled":
+            return None
+        for each in standing.sightings:
+            if each.claimed_by == movement.key:
+                return Landing(each.transaction, each.at)
+        skips_line = attempt.has_slot or movement.urgent or cancelling
+        try:
+            async with nullcontext() if skips_line else self._turn():
+                return await attempt.run()
+        except Unavailable as error:
+            raise NotYet(
+                f"Horizon ({error})", seconds=error.retry_seconds, has_slot=attempt.has_slot
+            ) from error
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(_LINE_SECONDS):
+                await self._line.acquire()
+        except TimeoutError:
+            raise NotYet("a free channel account", seconds=0, has_slot=False) from None
+        try:
+            if self._draining:
+                raise NotYet("a worker", seconds=0, has_slot=False)
+            await self._widen_line()
+            yield
+        finally:
+            self._line.release()
+
+    async def _widen_line(self) -> None:
+        """One place for each channel."""
+        if time.monotonic() >= self._recount_at:
+            channels = await self._tools.slots.count_channels()
+            self._recount_at = time.monotonic() + _RECOUNT_SECONDS
+            while self._places < channels:
+                self._places += 1
+                self._line.release()

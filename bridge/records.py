@@ -1,0 +1,148 @@
+"""Horizon's records, cut down to what Corridor decides by."""
+
+from base64 import b64decode
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from bridge.movement import NO_MEMO, Memo
+from ledger import XLM, Asset, parse_amount
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Root:
+    network_passphrase: str
+    elder_ledger: int
+
+    @classmethod
+    def read(cls, record: Json) -> Self:
+        return cls(record["network_passphrase"], record["history_elder_ledger"])
+
+
+@dataclass(frozen=True)
+class LedgerHeader:
+    sequence: int
+    hash: str
+    previous_hash: str | None
+    closed_at: datetime
+
+    @classmethod
+    def read(cls, record: Json) -> Self:
+        closed_at = datetime.fromisoformat(record["closed_at"])
+        return cls(record["sequence"], record["hash"], record.get("prev_hash"), closed_at)
+
+
+@dataclass(frozen=True)
+class AccountRecord:
+    sequence: int
+    balances: dict[Asset, int]  # Has an asset exactly when the account trusts it.
+
+    @classmethod
+    def read(cls, record: Json) -> Self:
+        held = (each for each in record["balances"] if each["asset_type"] != "liquidity_pool_shares")
+        return cls(int(record["sequence"]), {_asset(each): parse_amount(each["balance"]) for each in held})
+
+
+@dataclass(frozen=True)
+class TransactionRecord:
+    hash: str
+    inner_hash: str  # What we signed. Anyone may wrap it in a fee bump, which has a hash of its own.
+    ledger: int
+    closed_at: datetime
+    successful: bool
+    source: str
+    sequence: int
+    fee_payer: str
+    fee: int
+    memo: Memo
+    envelope_xdr: str
+    result_xdr: str
+
+    @classmethod
+    def read(cls, record: Json) -> Self:
+        return cls(
+            hash=record.get("fee_bump_transaction", record)["hash"],
+            inner_hash=record.get("inner_transaction", record)["hash"],
+            ledger=record["ledger"],
+            closed_at=datetime.fromisoformat(record["created_at"]),
+            successful=record["successful"],
+            source=record["source_account"],
+            sequence=int(record["source_account_sequence"]),
+            fee_payer=record.get("fee_account") or record["source_account"],
+            fee=int(record["fee_charged"]),
+            memo=_memo(record),
+            envelope_xdr=record["envelope_xdr"],
+            result_xdr=record["result_xdr"],
+        )
+
+
+@dataclass(frozen=True)
+class Payment:
+    """One transfer of value. The asset and amount are those that the receiver got."""
+
+    operation: int
+    part: int
+    type: str
+    transaction: TransactionRecord
+    sender: str
+    sender_id: str | None
+    receiver: str
+    receiver_id: str | None
+    asset: Asset
+    amount: int | None  # Horizon does not state a merge's.
+
+    @classmethod
+    def read_all(cls, record: Json, account: str) -> list[Self]:
+        """The transfers to or from `account` in one record of `/payments?join=transactions`."""
+        kind = record["type"]
+        transfers: list[Json]
+        if kind == "create_account":
+            transfers = [
+                {"from": record["funder"], "to": record["account"], "amount": record["starting_balance"]}
+            ]
+        elif kind == "account_merge":
+            transfers = [{"from": record["account"], "to": record["into"]}]
+        elif kind == "invoke_host_function":
+            transfers = record.get("asset_balance_changes") or []
+        else:
+            transfers = [record]
+        transaction = TransactionRecord.read(record["transaction"])
+        return [
+            cls(
+                operation=int(record["id"]),
+                part=part,
+                type=kind,
+                transaction=transaction,
+                sender=each.get("from", ""),
+                sender_id=_muxed_id(each.get("from_muxed_id")),
+                receiver=each.get("to", ""),
+                receiver_id=_muxed_id(each.get("to_muxed_id", each.get("destination_muxed_id"))),
+                asset=_asset(each),
+                amount=parse_amount(each["amount"]) if "amount" in each else None,
+            )
+            for part, each in enumerate(transfers)
+            if account in (each.get("from"), each.get("to"))
+        ]
+
+
+def _asset(record: Json) -> Asset:
+    if record.get("asset_type", "native") == "native":
+        return XLM
+    return Asset(f"{record['asset_code']}:{record['asset_issuer']}")
+
+
+def _muxed_id(value: object) -> str | None:
+    # A contract transfer can carry a stranger's text in this field, and that is no id.
+    return str(value) if str(value).isascii() and str(value).isdigit() and len(str(value)) <= 20 else None
+
+
+def _memo(record: Json) -> Memo:
+    match kind := record["memo_type"]:
+        case "none":
+            return NO_MEMO
+        case "text":  # `memo` is sanitised for display; only `memo_bytes` is exact.
+            return Memo(f"text:{b64decode(record.get('memo_bytes', '')).hex()}")
+        case _:
+            return Memo.of(kind, record["memo"])

@@ -1,0 +1,144 @@
+-- How far the network's history has been read.
+create table stellar_history (
+    only_row boolean primary key default true check (only_row),
+    ledger bigint not null,
+    ledger_hash text not null,
+    database_identity text not null,
+    quiet_until timestamptz not null default 'epoch'  -- nothing is sent until a later ledger has been read
+);
+
+create table stellar_feeds (
+    account text primary key,
+    kind text not null unique check (kind in ('treasury', 'escrow')),
+    cursor text not null default '0'
+);
+
+-- Every payment that touches the treasury or the escrow, failed ones included.
+create table stellar_payments (
+    operation bigint not null,
+    part integer not null,  -- a contract call can make several transfers
+    closed_at timestamptz not null,
+    successful boolean not null,
+    type text not null,
+    transaction text not null,
+    transaction_source text not null,
+    transaction_sequence bigint not null,
+    sender text collate "C" not null,
+    sender_id text,
+    receiver text not null,
+    receiver_id text,
+    asset text not null,
+    amount bigint,  -- null where Horizon does not state it, as for a merge
+    memo text not null,
+    tag text collate "C",  -- on our own payments: what names the movement
+    claim text check (claim in ('movement', 'deposit', 'suspense', 'top_up', 'foreign')),
+    claimed_by text,
+    primary key (operation, part)
+) with (fillfactor = 90);
+create index on stellar_payments (tag) where tag is not null;
+
+create table movements (
+    key text collate "C" primary key,
+    created_at timestamptz not null default now(),
+    reference text collate "C" not null,
+    kind text not null,
+    source_kind text not null,  -- the ledger account that pays
+    destination text collate "C" not null,
+    asset text not null,
+    amount bigint not null check (amount > 0),
+    memo text collate "C" not null,
+    status text not null default 'open' check (status in ('open', 'landed', 'cancelled')),
+    short_of_funds boolean not null default false,
+    transaction text
+) with (fillfactor = 85);
+create index on movements using hash (reference);
+create index on movements (memo) where starts_with(memo, 'id:');
+
+-- A movement's slot is the channel that names it, and that channel's next sequence number.
+create table channels (
+    account text primary key,
+    number integer not null unique,  -- its key is derived from this
+    sequence bigint,  -- the last one known to be spent; null until the account exists
+    movement text collate "C" unique references movements
+) with (fillfactor = 50);
+
+create table envelopes (
+    hash text primary key,
+    id bigint generated always as identity,
+    movement text collate "C" not null,
+    channel text not null,
+    sequence bigint not null,
+    pays boolean not null,  -- false for a cancellation
+    max_time bigint not null,
+    xdr text not null
+);
+create index on envelopes (movement);
+
+-- Changes when the database is restored from a dump or a backup, or a standby is promoted.
+create function database_identity() returns text language sql as $$
+    select concat_ws(
+        '/',
+        (select system_identifier from pg_control_system()),
+        left(pg_walfile_name(pg_current_wal_lsn()), 8),
+        (select oid from pg_database where datname = current_database()),
+        'channels'::regclass::oid
+    )
+$$;
+
+create function bridge_record_movements(wanted jsonb) returns void language sql as $$
+    insert into movements (key, reference, kind, source_kind, destination, asset, amount, memo)
+    select key, reference, kind, source_kind, destination, asset, amount, memo
+    from jsonb_populate_recordset(null::movements, wanted) on conflict do nothing
+$$;
+
+-- Give each movement a channel, if its funds are free. Whoever holds a channel has those funds earmarked.
+create function bridge_take_slots(wanted jsonb) returns void language plpgsql as $$
+declare
+    request record;
+    free_funds jsonb;
+    free_channels text[];
+    taken integer := 0;
+    short boolean;
+begin
+    perform pg_advisory_xact_lock('channels'::regclass::oid::bigint);
+    perform bridge_record_movements(wanted);
+    select coalesce(jsonb_object_agg(purse, funds), '{}') into free_funds from (
+        select purse, sum(funds) as funds from (
+            select kind || ' ' || asset as purse, balance as funds
+            from ledger_accounts where owner = '' and kind in ('treasury', 'escrow')
+            union all
+            select m.source_kind || ' ' || m.asset, -m.amount from channels c join movements m on m.key = c.movement
+        ) parts group by purse
+    ) purses;
+    free_channels := array(
+        select account from channels where movement is null and sequence is not null
+        order by number limit jsonb_array_length(wanted)
+    );
+    for request in
+        select m.key, m.amount, m.source_kind || ' ' || m.asset as purse
+        from jsonb_array_elements(wanted) with ordinality w (movement, position)
+        join movements m on m.key = w.movement ->> 'key'
+        where m.status = 'open' and not exists (select from channels c where c.movement = m.key)
+        order by w.movement -> 'urgent' desc, w.position
+    loop
+        short := coalesce((free_funds -> request.purse)::numeric, 0) < request.amount;
+        update movements set short_of_funds = short where key = request.key and short_of_funds <> short;
+        continue when short or taken = cardinality(free_channels);
+        taken := taken + 1;
+        update channels set movement = request.key where account = free_channels[taken];
+        free_funds := free_funds
+            || jsonb_build_object(request.purse, (free_funds -> request.purse)::numeric - request.amount);
+    end loop;
+end $$;
+
+-- Give back each movement's channel, if it has one, and record how the movement stands.
+create function bridge_close_slots(closed jsonb) returns void language plpgsql as $$
+begin
+    perform bridge_record_movements(closed);
+    update channels set movement = null, sequence = greatest(sequence, c.spent)
+    from jsonb_to_recordset(closed) c (key text, spent bigint) where movement = c.key;
+    update movements m set status = c.status, transaction = c.transaction
+    from jsonb_to_recordset(closed) c (key text, status text, transaction text) where m.key = c.key;
+    update stellar_payments p set claim = 'movement', claimed_by = c.key
+    from jsonb_to_recordset(closed) c (key text, operation bigint) where (p.operation, p.part) = (c.operation, 0);
+end $$;

@@ -1,0 +1,149 @@
+"""What the database knows of a movement, and the fenced writes that change it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from bridge.envelopes import Envelope, Slot
+from bridge.movement import Movement
+from ledger.batching import Batcher, Write, query
+
+_READ = """
+    select json_agg(json_build_array(
+        m.status, m.short_of_funds, c.account, c.sequence + 1,
+        (
+            select json_agg(json_build_array(e.hash, e.pays, e.max_time, e.xdr) order by e.id)
+            from envelopes e
+            where e.movement = m.key and (e.channel, e.sequence) = (c.account, c.sequence + 1)
+        ),
+        (
+            select json_agg(json_build_array(
+                p.operation, p.successful, p.transaction, p.closed_at,
+                p.transaction_source, p.transaction_sequence, p.claimed_by,
+                p.type, p.receiver, p.receiver_id, p.asset, p.amount, p.memo
+            ) order by p.operation)
+            from stellar_payments p where p.tag = w.asked ->> 2 and p.sender = w.asked ->> 1
+        )
+    ) order by w.position)::text
+    from jsonb_array_elements(%s) with ordinality w (asked, position)
+    left join movements m on m.key = w.asked ->> 0
+    left join channels c on c.movement = m.key
+"""
+# Statements run in the order of their text, so channels are given back before they are taken.
+_CLOSE = "select bridge_close_slots(%s)"
+_TAKE = "select bridge_take_slots(%s)"
+_STORE_ENVELOPE = """
+    insert into envelopes (hash, movement, channel, sequence, pays, max_time, xdr)
+    select hash, movement, channel, sequence, pays, max_time, xdr
+    from jsonb_populate_recordset(null::envelopes, %s) on conflict do nothing
+"""
+_BEGIN_QUIET = """
+    update stellar_history set quiet_until = greatest(quiet_until, (
+        select max(greatest(q.since, now()) + make_interval(secs => q.seconds))
+        from jsonb_to_recordset(%s) q (since timestamptz, seconds integer)
+    ))
+"""
+
+
+class Sighting(NamedTuple):
+    """A payment on the network that bears a movement's tag."""
+
+    operation: int
+    successful: bool
+    transaction: str
+    at: datetime
+    slot: Slot
+    claimed_by: str | None
+    content: tuple[Any, ...]  # Type, receiver, receiver's id, asset, amount, memo.
+
+
+@dataclass(frozen=True)
+class Standing:
+    status: str | None
+    short_of_funds: bool
+    slot: Slot | None
+    envelopes: list[Envelope]  # For the present slot, oldest first.
+    sightings: list[Sighting]
+
+
+class Slots:
+    def __init__(self, database: AsyncEngine) -> None:
+        self._database = database.execution_options(isolation_level="AUTOCOMMIT")
+        self._reads = Batcher(self._read_all)
+        self.close = self._reads.close
+
+    async def read(self, key: str | None, sender: str, tag: str) -> Standing:
+        return await self._reads.submit((key, sender, tag))
+
+    async def count_channels(self) -> int:
+        async with self._database.connect() as connection:
+            return int(await query(connection, "select count(sequence)::text from channels"))
+
+    async def _read_all(self, asked: list[tuple[str | None, str, str]]) -> list[Standing]:
+        async with self._database.connect() as connection:
+            rows = await query(connection, _READ, asked)
+        return [
+            Standing(
+                status,
+                bool(short),
+                Slot(channel, sequence) if channel else None,
+                [Envelope(*each) for each in envelopes or ()],
+                [_sighting(*each) for each in sightings or ()],
+            )
+            for status, short, channel, sequence, envelopes, sightings in rows
+        ]
+
+
+def take_slot(movement: Movement) -> Write:
+    """Asks for a slot. Read the movement's standing afterwards to learn whether it got one."""
+    return Write(_TAKE, _row(movement) | {"urgent": movement.urgent})
+
+
+def close_slot(
+    movement: Movement,
+    status: Literal["open", "landed", "cancelled"],
+    *,
+    spent: int | None = None,
+    landed: Sighting | None = None,
+) -> Write:
+    """Only for a slot that has no envelope, or whose sequence number is proven `spent`."""
+    evidence = {"transaction": landed.transaction, "operation": landed.operation} if landed else {}
+    return Write(_CLOSE, _row(movement) | evidence | {"status": status, "spent": spent})
+
+
+def store_envelope(movement: Movement, slot: Slot, envelope: Envelope) -> Write:
+    place = {"movement": movement.key, "channel": slot.account, "sequence": slot.sequence}
+    return Write(_STORE_ENVELOPE, envelope._asdict() | place)
+
+
+def begin_quiet(since: datetime, seconds: int) -> Write:
+    return Write(_BEGIN_QUIET, {"since": since, "seconds": seconds})
+
+
+def _row(movement: Movement) -> dict[str, Any]:
+    return {
+        "key": movement.key,
+        "reference": movement.reference,
+        "kind": movement.kind,
+        "source_kind": movement.source.kind,
+        "destination": movement.destination,
+        "asset": movement.source.asset,
+        "amount": movement.amount,
+        "memo": movement.memo,
+    }
+
+
+def _sighting(
+    operation: int,
+    successful: bool,
+    transaction: str,
+    at: str,
+    source: str,
+    sequence: int,
+    claimed_by: str | None,
+    *content: Any,
+) -> Sighting:
+    slot = Slot(source, sequence)
+    return Sighting(operation, successful, transaction, datetime.fromisoformat(at), slot, claimed_by, content)
