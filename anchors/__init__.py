@@ -1,0 +1,28 @@
+"""Talking to anchors, behind one interface.
+
+Only the interface is exported here. `anchors.sep31` loads the Stellar SDK, which is slow to import.
+"""
+
+from anchors.interface import (
+    Anchor,
+    AnchorError,
+    Instructions,
+    Order,
+    OrderRequest,
+    Recipient,
+    Refused,
+    Stage,
+    Unavailable,
+)
+
+__all__ = [
+    "Anchor",
+    "AnchorError",
+    "Instructions",
+    "Order",
+    "OrderRequest",
+    "Recipient",
+    "Refused",
+    "Stage",
+    "Unavailable",
+]
