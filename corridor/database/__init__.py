@@ -1,0 +1,1 @@
+"""Reaching PostgreSQL, and keeping its schema the one that this version expects."""

@@ -1,0 +1,87 @@
+"""`corridor customer`"""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from corridor.cli.printing import print_fields, print_json, print_table
+from corridor.cli.running import AsJson, group, with_corridor
+from corridor.cli.times import AsOf
+
+if TYPE_CHECKING:
+    from corridor.app import Corridor
+
+commands = group("Customers and their balances.")
+
+
+@commands.command()
+def create(name: str, as_json: AsJson = False) -> None:
+    """Create a customer. The name never changes."""
+    from corridor.customers import create_customer
+
+    async def action(app: "Corridor") -> dict[str, Any]:
+        await create_customer(app, name)
+        return await _describe(app, name)
+
+    _print(with_corridor(action), as_json)
+
+
+@commands.command()
+def fund(
+    name: str,
+    amount: str,
+    asset: Annotated[str | None, typer.Option(help="Its code, if there are several.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """On a test network, make a real deposit and wait until it is credited."""
+    from corridor.testnet import fund_customer
+
+    async def action(app: "Corridor") -> dict[str, Any]:
+        transaction = await fund_customer(app, name, amount, asset)
+        return await _describe(app, name) | {"transaction": transaction}
+
+    _print(with_corridor(action), as_json)
+
+
+@commands.command()
+def show(name: str, as_of: AsOf = None, as_json: AsJson = False) -> None:
+    """Show a customer's balances, and where they deposit."""
+    _print(with_corridor(lambda app: _describe(app, name, as_of)), as_json)
+
+
+async def _describe(app: "Corridor", name: str, at: datetime | None = None) -> dict[str, Any]:
+    from corridor.customers import deposit_instructions, get_customer
+    from ledger import format_amount
+
+    customer = await get_customer(app, name, at=at)
+    return {
+        "name": customer.name,
+        "deposit": await deposit_instructions(app, customer),
+        "balances": [
+            {
+                "asset": each.asset.code,
+                "issuer": each.asset.issuer,
+                "available": format_amount(each.available),
+                "hold": format_amount(each.hold),
+            }
+            for each in customer.balances
+        ],
+    }
+
+
+def _print(customer: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(customer)
+        return
+    deposit = customer["deposit"] or {}
+    print_fields(
+        {
+            "name": customer["name"],
+            "deposit to": deposit.get("address"),
+            "or to": f"{deposit['account']} with id memo {deposit['memo']}" if deposit else None,
+            "transaction": customer.get("transaction"),
+        }
+    )
+    print()
+    print_table(customer["balances"], ["asset", "available", "hold"])

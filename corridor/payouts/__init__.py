@@ -1,0 +1,1 @@
+"""Payouts. `saga.py` shows the whole of one at a glance."""

@@ -1,0 +1,100 @@
+"""Every entry that a payout books. Those that are movements on Stellar are booked as they land."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from anchors import Instructions
+from bridge import Memo, Movement
+from corridor.identities import source_id
+from corridor.payouts.terms import PayoutStep, Terms
+from ledger import Entry, Kind
+
+
+class Entries:
+    def __init__(self, step: PayoutStep) -> None:
+        self._step = step
+        self.terms = Terms.read(step.input)
+        self._amount = self.terms.amount
+        self._hold = f"{step.saga_id}:ledger.reserve:reserve"
+
+    def reserve(self) -> Entry:
+        return self._entry("reserve", {Kind.AVAILABLE: self.terms.total}, {Kind.HOLD: self.terms.total})
+
+    def release(self) -> Entry:
+        return self._entry("release", {Kind.HOLD: self.terms.total}, {Kind.AVAILABLE: self.terms.total})
+
+    def bridge_send(self, escrow: str) -> Movement:
+        return self._movement("bridge.send", Kind.ESCROW, Kind.TREASURY, escrow)
+
+    def bridge_refund(self, treasury: str) -> Movement:
+        return self._movement("bridge.refund", Kind.TREASURY, Kind.ESCROW, treasury, urgent=True)
+
+    def bridge_fill(self) -> Entry:
+        return self._simulated("bridge.fill", Kind.SIM_FAR, Kind.SIM_SOURCE)
+
+    def bridge_unfill(self) -> Entry:
+        return self._simulated("bridge.unfill", Kind.SIM_SOURCE, Kind.SIM_FAR)
+
+    def funding(self, to: Instructions) -> Movement:
+        return self._movement(
+            "funding", Kind.ANCHOR, Kind.TREASURY, to.account, Memo.of(to.memo_type, to.memo)
+        )
+
+    def simulated_funding(self, at: datetime) -> Entry:
+        return self._simulated("funding.simulated", Kind.SIM_ANCHOR, Kind.SIM_FAR, at)
+
+    def delivered(self) -> list[Entry]:
+        paid_by = Kind.BRIDGE_PAYABLE if self.terms.leaves_hub else Kind.ANCHOR
+        real = self._entry(
+            "delivered", {Kind.HOLD: self.terms.total}, {paid_by: self._amount, Kind.FEES: self.terms.fee}
+        )
+        if self.terms.leaves_hub:
+            return [real, self._simulated("delivered.simulated", Kind.SIM_SOURCE, Kind.SIM_ANCHOR)]
+        return [real]
+
+    def _entry(
+        self,
+        kind: str,
+        debit: Mapping[Kind, int],
+        credit: Mapping[Kind, int],
+        *,
+        simulated: bool = False,
+        at: datetime | None = None,
+    ) -> Entry:
+        return Entry(
+            kind,
+            key=f"{self._step.key}:{kind}",
+            reference=self.terms.reference,
+            debit={self.terms.account(each): amount for each, amount in debit.items()},
+            credit={self.terms.account(each): amount for each, amount in credit.items()},
+            closes=self._hold if Kind.HOLD in debit else None,
+            simulated=simulated,
+            happened_at=at,
+        )
+
+    def _simulated(self, kind: str, debit: Kind, credit: Kind, at: datetime | None = None) -> Entry:
+        return self._entry(kind, {debit: self._amount}, {credit: self._amount}, simulated=True, at=at)
+
+    def _movement(
+        self,
+        kind: str,
+        debit: Kind,
+        credit: Kind,
+        destination: str,
+        their_memo: Memo | None = None,
+        *,
+        urgent: bool = False,
+    ) -> Movement:
+        reference = self.terms.reference
+        return Movement(
+            key=f"{self._step.key}:{kind}",
+            kind=kind,
+            reference=reference,
+            source=self.terms.account(credit),
+            destination=destination,
+            debit=self.terms.account(debit),
+            amount=self._amount,
+            memo=their_memo or Memo(f"hash:{reference}"),
+            source_id=source_id(reference) if their_memo else None,
+            urgent=urgent,
+        )

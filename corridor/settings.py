@@ -1,0 +1,176 @@
+"""Settings: `CORRIDOR_*` variables, over `corridor.toml` and `secrets.toml` in the home folder."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+from corridor.errors import CorridorError
+from ledger import MAX_AMOUNT, Asset, InvalidAmount, parse_amount
+
+Value = TypeVar("Value")
+
+PUBLIC_NETWORK = "Public Global Stellar Network ; September 2015"
+MOST_FILE_BYTES = 1_000_000
+
+
+def _amount(value: object) -> int:
+    if type(value) not in (str, int):
+        raise ValueError('write an amount in quotes, such as "2.50": a TOML float is not exact')
+    try:
+        return parse_amount(str(value))
+    except InvalidAmount as error:
+        raise ValueError(str(error)) from None
+
+
+def _url(value: str) -> str:
+    parts = urlsplit(value.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it must be an http:// or https:// address")
+    return value.strip()
+
+
+Amount = Annotated[int, BeforeValidator(_amount)]
+Url = Annotated[str, AfterValidator(_url)]
+Address = Annotated[str, Field(pattern="^G[A-Z2-7]{55}$")]
+Name = Annotated[str, Field(pattern="^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+Seconds = Annotated[float, Field(gt=0, le=365 * 24 * 3600)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class AnchorSettings(_Section):
+    home_domain: str = Field(pattern=r"^[A-Za-z0-9.-]+(:[0-9]{1,5})?$")
+    signing_key: Address | None = None
+
+
+class Route(_Section):
+    asset: str
+    currency: Literal["MXN", "NGN"]  # Those whose account numbers we can check.
+    anchor: str
+    fee: Amount = 0
+    min_amount: Amount = 1
+    max_amount: Amount = MAX_AMOUNT
+    leaves_hub: bool = False
+    deadline_seconds: Seconds = 24 * 3600
+
+
+class Settings(_Section):
+    home: Path
+    database_url: SecretStr | None = None
+    horizon_url: Url | None = None
+    network_passphrase: str | None = None
+    far_side_url: Url | None = None
+    assets: dict[Annotated[str, Field(pattern="^[A-Za-z0-9]{1,12}$")], Address] = {}  # Code to issuer.
+    anchors: dict[Name, AnchorSettings] = {}
+    routes: dict[Name, Route] = {}
+
+    lease_seconds: Seconds = 30
+    saga_undo_retries: int = Field(default=5, ge=1)
+    max_fee_stroops: int = Field(default=10_000, ge=100, le=10_000_000)
+    horizon_poll_seconds: Seconds = 1
+    deposit_poll_seconds: Seconds = 15
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    hash_key: SecretStr | None = Field(default=None, min_length=32)
+    treasury_secret: SecretStr | None = None
+    escrow_secret: SecretStr | None = None
+    channel_seed: SecretStr | None = Field(default=None, min_length=32)
+    test_issuer_secret: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _check_routes(self) -> Self:
+        for name, route in self.routes.items():
+            if route.asset not in self.assets:
+                raise ValueError(f"route {name} names the asset {route.asset!r}, which is not under [assets]")
+            if route.anchor not in self.anchors:
+                raise ValueError(
+                    f"route {name} names the anchor {route.anchor!r}, which is not under [anchors]"
+                )
+            if not 0 < route.min_amount <= route.max_amount:
+                raise ValueError(f"route {name} needs a min_amount above zero and not above its max_amount")
+            if route.leaves_hub and self.network_passphrase == PUBLIC_NETWORK:
+                raise ValueError(f"route {name} has a simulated leg, which is refused on the public network")
+            if route.leaves_hub and self.far_side_url is None:
+                raise ValueError(f"route {name} leaves the hub, so far_side_url must be set")
+        return self
+
+    def asset(self, code: str | None) -> Asset:
+        """The asset with this code; without one, the only asset."""
+        if code is None and len(self.assets) == 1:
+            code = next(iter(self.assets))
+        if code not in self.assets:
+            raise CorridorError(f"the asset must be one of those in corridor.toml: {', '.join(self.assets)}")
+        return Asset(f"{code}:{self.assets[code]}")
+
+
+class _Variables(BaseSettings, Settings):
+    """Tells pydantic-settings which variables there are."""
+
+
+def required(value: Value | None, name: str) -> Value:
+    if value is None:
+        raise CorridorError(
+            f"{name} is not set: give it in the home folder's settings or as CORRIDOR_{name.upper()}"
+        )
+    return value
+
+
+def home_folder() -> Path:
+    return Path(os.environ.get("CORRIDOR_HOME") or ".corridor").absolute()
+
+
+def load(home: Path | None = None, *, environment: bool = True) -> Settings:
+    home = home or home_folder()
+    file = home / "corridor.toml"
+    try:
+        variables = (
+            EnvSettingsSource(_Variables, env_prefix="CORRIDOR_", env_ignore_empty=True)()
+            if environment
+            else {}
+        )
+    except SettingsError as error:
+        raise CorridorError(f"a CORRIDOR_ variable cannot be read: {error}") from None
+    if not file.exists() and "database_url" not in variables:
+        raise CorridorError(f"there is no {file}: run `corridor sandbox`, or set CORRIDOR_HOME")
+    secrets = _read(home / "secrets.toml")
+    try:
+        return Settings.model_validate(secrets | _read(file) | variables | {"home": home})
+    except ValidationError as error:
+        # Never the value itself, which may be a secret.
+        problem = error.errors()[0]
+        place = [str(each) for each in problem["loc"]]
+        cause = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        cause = cause.removeprefix("Value error, ")
+        if place and place[0] in variables:
+            raise CorridorError(f"CORRIDOR_{'.'.join(place).upper()}: {cause}") from None
+        source = home / "secrets.toml" if place and place[0] in secrets else file
+        raise CorridorError(": ".join(filter(None, [str(source), ".".join(place), cause]))) from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        if file.stat().st_size > MOST_FILE_BYTES:
+            raise CorridorError(f"{file} is larger than {MOST_FILE_BYTES} bytes")
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except UnicodeDecodeError:
+        raise CorridorError(f"{file} is not UTF-8 text: save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise CorridorError(f"{file} is not valid TOML: {error}") from None

@@ -1,0 +1,38 @@
+"""The worker process: drives sagas, and follows the network for deposits."""
+
+import asyncio
+
+import structlog
+
+from bridge import Unavailable
+from corridor.app import Corridor
+from corridor.saga import Worker
+
+log = structlog.get_logger()
+
+
+async def work(app: Corridor, *, until_idle: bool = False, stop: asyncio.Event | None = None) -> None:
+    """Run until `stop` is set and the steps under way have drained, or until idle."""
+    bridge, worker = app.rails.bridge, Worker(app.engine)
+    await app.rails.horizon.check_network()
+    try:
+        await bridge.follower.catch_up()
+    except Unavailable as error:  # Sends will wait, but funded payouts can still be followed.
+        log.warning("could not follow the network", cause=str(error))
+
+    async def drain_when_stopped() -> None:
+        await (stop or asyncio.Event()).wait()
+        log.info("draining")
+        bridge.drain()
+        worker.stop()
+
+    log.info("worker started")
+    async with asyncio.TaskGroup() as tasks:
+        beside = [
+            tasks.create_task(bridge.follower.run(app.settings.deposit_poll_seconds)),
+            tasks.create_task(drain_when_stopped()),
+        ]
+        await worker.run(until_idle=until_idle)
+        for task in beside:
+            task.cancel()
+    log.info("worker stopped")
