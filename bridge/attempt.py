@@ -171,9 +171,8 @@ class Attempt:
         await self._fence.checkpoint()
         if landed is None or len(moved) > 1:
             others = ", ".join(each.transaction for each in moved if each is not landed)
-            raise Mismatch(
-                f"the network shows {'another' if landed else 'a different'} payment under this reference: {others}"
-            )
+            which = "a second" if landed else "a different"
+            raise Mismatch(f"the network shows {which} payment under this reference: {others}")
         log.info(
             "movement landed", kind=movement.kind, transaction=landed.transaction, adopted=landed is not ours
         )

@@ -9,7 +9,6 @@ from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
-from bridge.addresses import muxed_address
 from bridge.history import followed_account
 from corridor.errors import CorridorError
 from corridor.text import one_line
@@ -75,7 +74,9 @@ async def deposit_instructions(app: "Corridor", customer: Customer) -> dict[str,
         treasury = await followed_account(connection, Kind.TREASURY)
     if treasury is None:
         return None
-    address = muxed_address(treasury, customer.deposit_id)
+    from stellar_sdk import MuxedAccount  # Slow to import, and needed nowhere else here.
+
+    address = MuxedAccount(treasury, customer.deposit_id).universal_account_id
     return {"address": address, "account": treasury, "memo_type": "id", "memo": str(customer.deposit_id)}
 
 

@@ -119,7 +119,7 @@ class Settings(_Section):
         return Asset(f"{code}:{self.assets[code]}")
 
 
-class _Variables(BaseSettings, Settings):
+class _Variables(BaseSettings, Settings):  # type: ignore[misc]  # Each has a kind of model_config.
     """Tells pydantic-settings which variables there are."""
 
 
