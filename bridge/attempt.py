@@ -126,7 +126,7 @@ class Attempt:
         return False
 
     async def _user_of(self, slot: Slot) -> tuple[TransactionRecord | None, int]:
-        """The transaction that used the slot, if Horizon shows one, and the channel's latest sequence number."""
+        """The transaction that used the slot, if Horizon shows one, and the channel's latest sequence."""
         latest = 0
         async with aclosing(self._tools.horizon.transactions(slot.account)) as transactions:
             async for transaction in transactions:

@@ -1,0 +1,72 @@
+import asyncio
+import os
+from contextlib import AsyncExitStack, contextmanager
+from uuid import uuid4
+
+import psycopg
+import pytest
+from sqlalchemy import make_url
+
+from corridor.database import schema
+from corridor.database.connection import connect
+from corridor.database.private import private_server
+from corridor.sandbox.home import sandbox_home
+from tests.world import World
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_outside(monkeypatch):
+    for name in os.environ:
+        if name.startswith("CORRIDOR_") and name != "CORRIDOR_POSTGRES_BIN":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def new_database(tmp_path_factory):
+    """A context manager that gives the URL of a new database, migrated unless `template` says otherwise."""
+
+    async def migrate(url):
+        database = connect(url)
+        await schema.migrate(database)
+        await database.dispose()
+
+    with (
+        private_server(tmp_path_factory.mktemp("postgres") / "server") as url,
+        psycopg.connect(make_url(url).set(database="postgres").render_as_string(), autocommit=True) as admin,
+    ):
+        asyncio.run(migrate(url))
+
+        @contextmanager
+        def create(template="corridor"):
+            name = f"test_{uuid4().hex}"
+            admin.execute(f"create database {name} template {template}")
+            yield make_url(url).set(database=name).render_as_string()
+            admin.execute(f"drop database {name} with (force)")
+
+        yield create
+
+
+@pytest.fixture
+def database_url(new_database):
+    with new_database() as url:
+        yield url
+
+
+@pytest.fixture
+async def database(database_url):
+    engine = connect(database_url)
+    yield engine
+    await engine.dispose()
+
+
+@pytest.fixture
+async def world(tmp_path, database_url, monkeypatch):
+    """A sandbox, a home that is wired to it, and the customer `acme` with 5,000 USDC."""
+    monkeypatch.setenv("CORRIDOR_DATABASE_URL", database_url)
+    monkeypatch.setenv("CORRIDOR_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("CORRIDOR_HORIZON_POLL_SECONDS", "0.01")
+    async with AsyncExitStack() as cleanup:
+        home = sandbox_home(tmp_path / "home", ledger_seconds=0.05, channels=2)
+        world = World(*await cleanup.enter_async_context(home), cleanup)
+        await world.customer("acme", "5000")
+        yield world

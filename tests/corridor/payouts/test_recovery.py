@@ -1,0 +1,164 @@
+"""Workers that die, replies that are lost, and a database that forgets."""
+
+import asyncio
+import signal
+
+import psycopg
+import pytest
+import stellar_sdk as sdk
+from aiohttp import web
+from pydantic import SecretStr
+
+from corridor.saga import StaleLeaseError
+from corridor.saga.lease import Lease
+from ledger import Kind
+from tests.waiting import until
+from tests.world import cli, finish, kinds, spawn
+
+
+@pytest.mark.parametrize("route", ["mxn", "ngn"])
+async def test_a_worker_killed_between_sent_and_recorded_pays_once(world, route):
+    horizon, payout_id = await world.proxy(world.sandbox.horizon_url), await world.create(route)
+
+    async def kill_once_sent(request, forward):
+        reply = await forward()
+        if request.method == "POST":
+            worker.kill()
+        return reply
+
+    horizon.intercept = kill_once_sent
+    worker = await spawn("worker", horizon_url=horizon.url, lease_seconds=1)
+    assert (await finish(worker)).status == -signal.SIGKILL
+    (sent,) = await until(world.sent)
+    assert kinds(await world.payout(payout_id)) == ["reserve"]
+
+    assert (await cli("worker", "--until-idle", "--json")).json == {"stopped": "idle"}
+    payout = await world.payout(payout_id)
+    assert (payout["status"], payout["transactions"][0]["hash"]) == ("completed", sent["transaction_hash"])
+    assert (len(await world.sent()), len(world.deliveries(route))) == (1, 1)
+    await world.assert_books_are_true()
+
+
+@pytest.mark.parametrize(
+    ("route", "name"), [("mxn", "Some One"), ("ngn", "Some One"), ("ngn", "Test Refuse")]
+)
+@pytest.mark.parametrize("written", [False, True])
+async def test_a_crash_on_either_side_of_every_commit_changes_no_outcome(
+    world, monkeypatch, route, name, written
+):
+    commit, countdown = Lease.commit, None
+
+    async def crashing(lease, *arguments, **options):
+        nonlocal countdown
+        if countdown is None or (countdown := countdown - 1) != 0:
+            return await commit(lease, *arguments, **options)
+        if written:
+            await commit(lease, *arguments, **options)
+        await world.sql("update sagas set wake_at = now() where wake_at is not null")  # Its lease runs out.
+        raise StaleLeaseError("crashed")
+
+    monkeypatch.setattr(Lease, "commit", crashing)
+    payouts, crashed = 0, True
+    while crashed:
+        countdown, payouts = None, payouts + 1
+        payout_id = await world.create(route, "10", name)
+        countdown = payouts
+        await world.app.engine.run(payout_id)
+        crashed, countdown = countdown <= 0, None
+        assert (await world.finish(payout_id))["status"] == (
+            "completed" if name == "Some One" else "compensated"
+        )
+
+    assert payouts > 7
+    delivered = payouts if name == "Some One" else 0
+    assert (len(world.deliveries(route)), len(await world.sent())) == (delivered, 2 * payouts - delivered)
+    assert await world.funds() == (f"{5000 - delivered * 10.25:.7f}", "0.0000000")
+    await world.assert_books_are_true()
+
+
+async def pay_by_hand(world, reference, amount):
+    memo = sdk.HashMemo(reference)
+    payment = sdk.Payment(world.escrow, world.stellar.usdc, amount)
+    return await world.stellar.send(
+        world.treasury_key, payment, prepare=lambda builder: builder.add_memo(memo)
+    )
+
+
+async def test_an_identical_movement_behind_1000_later_payments_is_adopted(world):
+    payout_id = await world.create("ngn")
+    earlier = await pay_by_hand(world, (await world.payout(payout_id))["reference"], "100")
+    dust = [sdk.Payment(world.treasury, sdk.Asset.native(), "0.0000001")] * 100
+    await asyncio.gather(*(world.stellar.send(each, *dust) for each in await world.stellar.accounts(10)))
+
+    payout = await world.finish(payout_id)
+    assert (payout["status"], payout["transactions"][0]["hash"]) == ("completed", earlier["hash"])
+    assert (len(await world.sent()), await world.sql("select * from envelopes")) == (1, [])
+    assert await world.sql("select count(*) from stellar_payments where claim = 'suspense'") == [(1000,)]
+    await world.assert_books_are_true()
+
+
+async def test_a_different_movement_under_the_reference_goes_to_review(world):
+    payout_id = await world.create("ngn")
+    earlier = await pay_by_hand(world, (await world.payout(payout_id))["reference"], "99")
+    payout = await world.finish(payout_id)
+    assert (payout["status"], kinds(payout), len(await world.sent())) == ("manual_review", ["reserve"], 1)
+    assert earlier["hash"] in payout["reason"]
+
+
+async def test_a_strangers_copy_of_the_memo_is_not_our_movement(world):
+    payout_id = await world.create("ngn")
+    memo = sdk.HashMemo((await world.payout(payout_id))["reference"])
+    copy = sdk.Payment(world.escrow, world.stellar.usdc, "100")
+    await world.stellar.send(
+        await world.stellar.holder(), copy, prepare=lambda builder: builder.add_memo(memo)
+    )
+    assert (await world.finish(payout_id))["status"] == "completed"
+    assert (len(await world.sent()), await world.booked(Kind.SUSPENSE)) == (1, "100.0000000")
+    await world.assert_books_are_true()
+
+
+async def test_a_far_funding_whose_reply_was_lost_is_found(world):
+    far_side = await world.proxy(world.sandbox.far_side_url)
+
+    async def lose_the_reply(request, forward):
+        reply = await forward()
+        return web.Response(status=504) if request.method == "PUT" else reply
+
+    far_side.intercept = lose_the_reply
+    await world.reopen(far_side_url=far_side.url)
+    assert (await world.pay("ngn"))["status"] == "completed"
+    assert [method for method, _ in far_side.requests] == ["GET", "PUT", "GET"]
+
+
+@pytest.mark.parametrize(
+    ("route", "name", "ends"),
+    [
+        ("mxn", "Some One", "manual_review"),
+        ("ngn", "Some One", "manual_review"),
+        ("ngn", "Test Refuse", "compensated"),
+    ],
+)
+async def test_a_request_replayed_on_a_restored_database_pays_nobody_twice(
+    world, database_url, new_database, route, name, ends
+):
+    await world.app.database.dispose()  # A template must have no connections.
+    source = psycopg.conninfo.conninfo_to_dict(database_url)["dbname"]
+    with new_database(template=source) as backup:
+        first = await world.pay(route, name=name, key="k")
+        sent, delivered = await world.sent(), world.deliveries(route)
+
+        await world.reopen(database_url=SecretStr(backup))
+        assert await world.create(route, name=name, key="k") == first["id"]
+        assert (await world.finish(first["id"]))["status"] == ends
+        assert (await world.sent(), world.deliveries(route)) == (sent, delivered)
+        assert (await world.funds())[1] == ("0.0000000" if ends == "compensated" else "100.2500000")
+        await world.app.database.dispose()
+
+
+async def test_nothing_new_is_sent_just_after_a_restore(world):
+    await world.sql("update stellar_history set database_identity = 'another'")
+    payout_id = await world.create()
+    await world.app.engine.run(payout_id, wait=False)
+    assert (await world.payout(payout_id))["waiting_for"] == "envelopes from before a restore to expire"
+    assert await world.sql("select * from envelopes") == []
+    assert await world.sql("select quiet_until > now() + interval '50 s' from stellar_history") == [(True,)]

@@ -1,0 +1,57 @@
+"""Real HTTP servers on loopback, for making a server misbehave."""
+
+from contextlib import asynccontextmanager
+
+import aiohttp
+from aiohttp import web
+
+
+@asynccontextmanager
+async def serving(handler):
+    """Answer every request with `handler`, and give the server's URL."""
+    runner = web.ServerRunner(web.Server(handler, access_log=None), shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    try:
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+class Proxy:
+    """Forwards to `target`. Set `intercept` to a coroutine `(request, forward)` that returns the reply."""
+
+    def __init__(self, target):
+        self.target = target
+        self.intercept = None
+        self.requests = []
+
+    @asynccontextmanager
+    async def running(self):
+        async with aiohttp.ClientSession() as self._session, serving(self._handle) as self.url:
+            yield self
+
+    async def _handle(self, request):
+        self.requests.append((request.method, request.path))
+        body = await request.read()
+
+        async def forward():
+            headers = {
+                name: request.headers[name]
+                for name in ("Content-Type", "Authorization")
+                if name in request.headers
+            }
+            async with self._session.request(
+                request.method, self.target + request.path_qs, data=body, headers=headers
+            ) as reply:
+                return web.Response(
+                    status=reply.status, body=await reply.read(), content_type=reply.content_type
+                )
+
+        return await (self.intercept(request, forward) if self.intercept else forward())
+
+
+def problem(status, kind):
+    return web.json_response(
+        {"type": f"https://stellar.org/horizon-errors/{kind}", "status": status}, status=status
+    )

@@ -1,0 +1,180 @@
+"""A running Corridor and its sandbox, with ways to act on them and to look at them from outside."""
+
+import asyncio
+import json
+import os
+import sys
+from dataclasses import replace
+from typing import NamedTuple
+from uuid import uuid4
+
+import aiohttp
+import stellar_sdk as sdk
+from sqlalchemy import text
+from yarl import URL
+
+import anchors.sep10
+import ledger
+from corridor.app import open_corridor
+from corridor.customers import create_customer, get_customer
+from corridor.payouts.creation import PayoutRequest, create_payout
+from corridor.payouts.views import get_payout
+from corridor.testnet import fund_customer
+from corridor.worker import work
+from ledger import XLM, Account, Kind, format_amount, parse_amount
+from tests.corridor.sandbox.client import Client
+from tests.proxy import Proxy
+
+ACCOUNTS = {"mxn": {"account": "723123456682660854"}, "ngn": {"account": "0000014579", "bank_code": "011"}}
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+async def spawn(*arguments, **settings):
+    variables = {f"CORRIDOR_{name.upper()}": str(value) for name, value in settings.items()}
+    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
+    return await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "corridor", *arguments, env=os.environ | variables, **pipes
+    )
+
+
+async def finish(process):
+    try:
+        out, err = await process.communicate()
+    finally:
+        if process.returncode is None:
+            process.kill()
+    return Ran(process.returncode, out.decode(), err.decode())
+
+
+async def cli(*arguments, **settings):
+    return await finish(await spawn(*arguments, **settings))
+
+
+def statuses(payout):
+    return [step["status"] for step in payout["steps"]]
+
+
+def kinds(payout):
+    return [entry["kind"] for entry in payout["entries"]]
+
+
+class World:
+    def __init__(self, sandbox, app, cleanup):
+        self.sandbox, self.app, self.cleanup = sandbox, app, cleanup
+        self.treasury, self.escrow = app.rails.bridge.treasury, app.rails.bridge.escrow
+        self.treasury_key = sdk.Keypair.from_secret(app.settings.treasury_secret.get_secret_value())
+        self.usdc = app.settings.asset("USDC")
+        http, server = aiohttp.ClientSession(), sdk.ServerAsync(sandbox.horizon_url, sdk.AiohttpClient())
+        cleanup.push_async_callback(http.close)
+        cleanup.push_async_callback(server.close)
+        self.stellar = Client(sandbox, http, server)
+
+    async def reopen(self, route_changes=None, **changes):
+        """Go on as another process, with other settings."""
+        routes = {
+            name: each.model_copy(update=route_changes) for name, each in self.app.settings.routes.items()
+        }
+        settings = self.app.settings.model_copy(update={"routes": routes} | changes)
+        self.app = await self.cleanup.enter_async_context(open_corridor(settings))
+
+    async def proxy(self, target):
+        return await self.cleanup.enter_async_context(Proxy(target).running())
+
+    async def proxy_horizon(self):
+        proxy = await self.proxy(self.sandbox.horizon_url)
+        await self.reopen(horizon_url=proxy.url)
+        return proxy
+
+    async def proxy_orders(self, route, monkeypatch):
+        """Put a proxy before the anchor's SEP-31 server."""
+        proxy, discover = (
+            await self.proxy(f"http://{self.sandbox.anchors[route].domain}"),
+            anchors.sep10.discover,
+        )
+
+        async def discover_proxy(*arguments):
+            found = await discover(*arguments)
+            return replace(found, orders=URL(proxy.url + found.orders.path))
+
+        monkeypatch.setattr(anchors.sep10, "discover", discover_proxy)
+        return proxy
+
+    async def customer(self, name, amount=None):
+        customer = await create_customer(self.app, name)
+        if amount:
+            await fund_customer(self.app, name, amount)
+        return customer
+
+    async def create(self, route="mxn", amount="100", name="Any Recipient", **changes):
+        fields = {"customer": "acme", "key": uuid4().hex, **ACCOUNTS.get(route, ACCOUNTS["mxn"])} | changes
+        return await create_payout(self.app, PayoutRequest(route=route, amount=amount, name=name, **fields))
+
+    async def pay(self, *arguments, **changes):
+        return await self.finish(await self.create(*arguments, **changes))
+
+    async def finish(self, payout_id):
+        await self.app.engine.run(payout_id)
+        return await self.payout(payout_id)
+
+    def start(self, coroutine):
+        task = asyncio.create_task(coroutine)
+        self.cleanup.push_async_callback(asyncio.wait, [task])
+        self.cleanup.callback(task.cancel)
+        return task
+
+    async def work(self):
+        await work(self.app, until_idle=True)
+
+    async def payout(self, payout_id):
+        return await get_payout(self.app, payout_id)
+
+    async def funds(self, name="acme"):
+        (held,) = (await get_customer(self.app, name)).balances
+        return format_amount(held.available), format_amount(held.hold)
+
+    async def booked(self, kind, owner="", asset=None):
+        async with self.app.database.connect() as connection:
+            return format_amount(await ledger.balance(connection, Account(kind, asset or self.usdc, owner)))
+
+    async def sql(self, statement, **values):
+        async with self.app.database.begin() as connection:
+            result = await connection.execute(text(statement), values)
+            return [tuple(row) for row in result] if result.returns_rows else None
+
+    async def sent(self):
+        """The successful USDC payments out of the treasury and the escrow, by Horizon's account."""
+        found, cursor = [], "0"
+        while page := await self.stellar.records("/payments", cursor=cursor, limit=200, join="transactions"):
+            found += [
+                each
+                for each in page
+                if each.get("from") in (self.treasury, self.escrow) and "asset_code" in each
+            ]
+            cursor = page[-1]["paging_token"]
+        return found
+
+    def deliveries(self, route="mxn"):
+        return self.sandbox.anchors[route].deliveries()
+
+    async def assert_books_are_true(self):
+        """They follow from the journal, equal the network to the last digit, and no channel is left taken."""
+        await self.app.rails.bridge.follower.catch_up()
+        async with self.app.database.connect() as connection:
+            assert await ledger.verify(connection) == []
+        for kind, address in ((Kind.TREASURY, self.treasury), (Kind.ESCROW, self.escrow)):
+            assert await self.booked(kind) == await self.stellar.balance(address, "USDC")
+            assert await self.booked(kind, asset=XLM) == await self.stellar.balance(address)
+        channels = await self.sql("select account, movement from channels")
+        held = sum([parse_amount(await self.stellar.balance(account)) for account, _ in channels])
+        assert await self.booked(Kind.CHANNELS, asset=XLM) == format_amount(held)
+        assert [movement for _, movement in channels if movement] == []
