@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 import aiohttp
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from stellar_sdk import StrKey
 
 from anchors import sep12
@@ -26,7 +26,15 @@ _STAGES = {
     "error": Stage.FAILED,
 }
 
-_Amount = Annotated[Decimal, Field(ge=0, max_digits=50)]
+
+def _of_sane_size(amount: Decimal) -> Decimal:
+    # Polaris writes zero as 0E-7, so exponents are let in; but 0E-999999999 would print as a gigabyte.
+    if abs(amount.adjusted()) > 30 or len(amount.as_tuple().digits) > 60:
+        raise ValueError("no amount is that long")
+    return amount
+
+
+_Amount = Annotated[Decimal, Field(ge=0), AfterValidator(_of_sane_size)]
 
 
 class _Terms(BaseModel):

@@ -7,21 +7,23 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 import structlog
 
 from bridge import slots
 from bridge.bookkeeping import fee_entry
-from bridge.envelopes import Builder, Envelope, Slot, split_address
-from bridge.errors import Mismatch, MovementFailed, NotYet, RateLimited, Unavailable
+from bridge.envelopes import Builder, Envelope, Slot, payments_in, split_address
+from bridge.errors import Mismatch, Missing, MovementFailed, NotYet, RateLimited, Unavailable
 from bridge.follower import Follower, Head
 from bridge.horizon import Horizon, result_code
 from bridge.movement import Fence, Landing, Movement
 from bridge.records import TransactionRecord
+from bridge.restores import begin_quiet
 from bridge.slots import Sighting, Slots, Standing
 from ledger import Kind
+from ledger.batching import Write
 
 log = structlog.get_logger()
 
@@ -47,7 +49,7 @@ class Attempt:
         fence: Fence,
         *,
         cancelling: bool,
-        before_signing: Callable[[], Awaitable[None]] | None,
+        before_signing: Callable[[], Awaitable[None]],
     ) -> None:
         self._tools = tools
         self._movement = movement
@@ -68,22 +70,22 @@ class Attempt:
     async def run(self) -> Landing | None:
         """Returns the landing, or None once a cancelled movement can never land."""
         give_up_at = time.monotonic() + _PATIENCE_SECONDS
-        head = await self._tools.follower.catch_up()
+        head = await self._tools.follower.catch_up(before_sending=True)
         while True:
             standing = await self.read()
-            moved = [each for each in standing.sightings if each.successful]
-            in_flight = bool(standing.envelopes) and all(each.slot != standing.slot for each in moved)
-            if standing.slot is not None and in_flight:
-                # If the reference has moved by another way, our own envelope must be stopped too.
-                if await self._pursue(standing, standing.slot, head, cancel=self._cancelling or bool(moved)):
+            slot = standing.slot
+            if slot and standing.envelopes and all(each.slot != slot for each in standing.moved):
+                if await self._pursue(standing, slot, head):
                     head = await self._tools.follower.catch_up()
                     continue
-            elif moved:
-                return await self._land(standing, moved)
+            elif standing.moved:
+                return await self._land(standing)
+            elif slot:  # Taken just before a crash, and never used.
+                await self._commit(slots.close_slot(self._movement, "open"))
+                continue
             elif self._cancelling:
-                head.require_not_quiet(has_slot=self.has_slot)
-                self._fence.write(slots.close_slot(self._movement, "cancelled"))
-                await self._fence.checkpoint()
+                standing.require_not_quiet()
+                await self._commit(slots.close_slot(self._movement, "cancelled"))
                 return None
             else:
                 await self._begin(standing, head)
@@ -93,20 +95,20 @@ class Attempt:
 
     async def _begin(self, standing: Standing, head: Head) -> None:
         """Take a slot, if funds and a channel are free, and send the first envelope."""
-        head.require_not_quiet(has_slot=self.has_slot)
-        # Before the slot is taken, so that a caller who says no is left holding no channel.
-        await self._clear_to_sign()
-        if standing.slot is None:
-            self._fence.write(slots.take_slot(self._movement))
-            await self._fence.checkpoint()
-            standing = await self.read()
+        standing.require_not_quiet()
+        if head.unexplained and not self._movement.urgent:
+            # The books lack it, so they would let the same money be spent again.
+            raise NotYet(f"a payout that explains transaction {head.unexplained}", seconds=10, has_slot=False)
+        await self._before_signing()  # Before the slot is taken, so that a no leaves no channel held.
+        await self._commit(slots.take_slot(self._movement))
+        standing = await self.read()
         if standing.slot is not None:
             await self._submit(await self._sign(standing.slot, head, cancel=False), head)
         elif standing.short_of_funds:
             source = self._movement.source
             raise NotYet(f"enough {source.asset.code} in the {source.kind}", seconds=5, has_slot=False)
 
-    async def _pursue(self, standing: Standing, slot: Slot, head: Head, *, cancel: bool) -> bool:
+    async def _pursue(self, standing: Standing, slot: Slot, head: Head) -> bool:
         """Press for the slot to be used. True once it is given back, proven spent without the payment."""
         envelope = standing.envelopes[-1]
         expired = head.closed_at.timestamp() >= envelope.max_time
@@ -115,72 +117,73 @@ class Attempt:
             used_by, latest_sequence = await self._user_of(slot)
             if used_by is not None:
                 return await self._give_back(standing, used_by, latest_sequence, head)
+        # If the reference has moved by another way, our own envelope must be stopped too.
+        cancel = self._cancelling or bool(standing.moved) or not envelope.pays
         if not cancel:
-            head.require_not_quiet(has_slot=True)
-        if expired or envelope.pays == cancel:
-            if not cancel:
-                await self._clear_to_sign()
+            standing.require_not_quiet()
+            cancel = expired and not await self._may_sign_again()
+        if expired or (cancel and envelope.pays):
             envelope = await self._sign(slot, head, cancel=cancel)
         if head.ledger >= self._submit_again_at:
             await self._submit(envelope, head)
         return False
 
+    async def _may_sign_again(self) -> bool:
+        """After a no, the slot is cancelled to free its channel. `_begin` then asks again, and raises."""
+        try:
+            await self._before_signing()
+        except Exception:
+            return False
+        return True
+
     async def _user_of(self, slot: Slot) -> tuple[TransactionRecord | None, int]:
         """The transaction that used the slot, if Horizon shows one, and the channel's latest sequence."""
         latest = 0
-        async with aclosing(self._tools.horizon.transactions(slot.account)) as transactions:
-            async for transaction in transactions:
-                if transaction.source == slot.account:
-                    latest = max(latest, transaction.sequence)
-                    if transaction.sequence <= slot.sequence:
-                        return (transaction if transaction.sequence == slot.sequence else None), latest
+        with suppress(Missing):  # Horizon forgets a channel that has been idle for long.
+            async with aclosing(self._tools.horizon.transactions(slot.account)) as transactions:
+                async for each in transactions:
+                    if each.source == slot.account:
+                        latest = max(latest, each.sequence)
+                        if each.sequence <= slot.sequence:
+                            return (each if each.sequence == slot.sequence else None), latest
         return None, latest
 
     async def _give_back(
         self, standing: Standing, used_by: TransactionRecord, latest: int, head: Head
     ) -> bool:
         movement = self._movement
-        carries = self._tools.builder.carries(used_by.envelope_xdr, used_by.memo, self._sender, movement.tag)
+        carries = (self._sender, movement.tag) in payments_in(used_by)
         if used_by.ledger > head.ledger or (used_by.successful and carries):
             self._waiting_for = f"Horizon's payments to show transaction {used_by.hash}"
             return False
         if used_by.fee_payer == used_by.source:
             self._fence.book(fee_entry(used_by, Kind.CHANNELS))
         if latest > used_by.sequence or all(each.hash != used_by.inner_hash for each in standing.envelopes):
-            log.warning("a channel is ahead of the journal", channel=used_by.source)
-            self._fence.write(slots.begin_quiet(head.closed_at, self._tools.envelope_seconds))
-        self._fence.write(slots.close_slot(movement, "open", spent=latest))
-        await self._fence.checkpoint()
-        if carries and not self._cancelling and not any(each.successful for each in standing.sightings):
+            self._fence.write(begin_quiet(head.closed_at, self._tools.envelope_seconds))
+        await self._commit(slots.close_slot(movement, "open", spent=latest))
+        if carries and not self._cancelling and not standing.moved:
             raise MovementFailed(f"the payment failed on Stellar with {result_code(used_by.result_xdr)}")
         return True
 
-    async def _land(self, standing: Standing, moved: list[Sighting]) -> Landing:
-        movement = self._movement
+    async def _land(self, standing: Standing) -> Landing:
+        movement, moved = self._movement, standing.moved
         receiver, receiver_id = split_address(movement.destination)
         content = ("payment", receiver, receiver_id, movement.source.asset, movement.amount, movement.memo)
         ours = next((each for each in moved if each.slot == standing.slot), None)
-        same = [each for each in moved if each.content == content and each.claimed_by in (None, movement.key)]
+        same = [each for each in moved if each.content == content and each.claimed_by is None]
         landed = ours if ours in same else next(iter(same), None)
         spent = ours.slot.sequence if ours else None
         if landed:
             self._fence.book(movement.entry(landed.at))
-        self._fence.write(
+            log.info("movement landed", kind=movement.kind, transaction=landed.transaction, adopted=not ours)
+        await self._commit(
             slots.close_slot(movement, "landed" if landed else "open", spent=spent, landed=landed)
         )
-        await self._fence.checkpoint()
-        if landed is None or len(moved) > 1:
-            others = ", ".join(each.transaction for each in moved if each is not landed)
-            which = "a second" if landed else "a different"
-            raise Mismatch(f"the network shows {which} payment under this reference: {others}")
-        log.info(
-            "movement landed", kind=movement.kind, transaction=landed.transaction, adopted=landed is not ours
-        )
-        return Landing(landed.transaction, landed.at)
+        return sole_landing(landed, moved)
 
-    async def _clear_to_sign(self) -> None:
-        if self._before_signing is not None:
-            await self._before_signing()
+    async def _commit(self, write: Write) -> None:
+        self._fence.write(write)
+        await self._fence.checkpoint()
 
     async def _sign(self, slot: Slot, head: Head, *, cancel: bool) -> Envelope:
         # From the network's clock: behind a Horizon that lags badly, our envelopes are born expired.
@@ -189,8 +192,7 @@ class Attempt:
             envelope = await self._tools.builder.cancellation(slot, max_time)
         else:
             envelope = await self._tools.builder.payment(self._movement, self._sender, slot, max_time)
-        self._fence.write(slots.store_envelope(self._movement, slot, envelope))
-        await self._fence.checkpoint()
+        await self._commit(slots.store_envelope(self._movement, slot, envelope))
         self._submit_again_at = 0
         return envelope
 
@@ -205,3 +207,11 @@ class Attempt:
         self._waiting_for = f"transaction {envelope.hash} to land ({answer})"
         self._doubt_slot = not queued
         self._submit_again_at = head.ledger + (_QUEUE_LEDGERS if queued else 1)
+
+
+def sole_landing(landed: Sighting | None, moved: list[Sighting]) -> Landing:
+    if landed is None or len(moved) > 1:
+        others = ", ".join(each.transaction for each in moved if each is not landed)
+        which = "a second" if landed else "a different"
+        raise Mismatch(f"the network shows {which} payment under this reference: {others}")
+    return Landing(landed.transaction, landed.at)

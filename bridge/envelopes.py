@@ -9,6 +9,7 @@ from stellar_sdk.decorated_signature import DecoratedSignature
 from stellar_sdk.operation import Operation
 
 from bridge.movement import NO_MEMO, Memo, Movement, tag_of
+from bridge.records import TransactionRecord
 from bridge.signing import Signer
 from ledger import Asset, format_amount
 
@@ -62,16 +63,16 @@ class Builder:
         pays = any(isinstance(each, sdk.Payment) for each in operations)
         return Envelope(digest.hex(), pays, max_time, envelope.to_xdr())
 
-    def carries(self, envelope_xdr: str, memo: Memo, sender: str, tag: str) -> bool:
-        """Whether an envelope, whoever built it, holds a payment from `sender` under `tag`."""
-        parsed = sdk.parse_transaction_envelope_from_xdr(envelope_xdr, self.network_passphrase)
-        if isinstance(parsed, sdk.FeeBumpTransactionEnvelope):
-            parsed = parsed.transaction.inner_transaction_envelope
-        sources = (each.source for each in parsed.transaction.operations if isinstance(each, sdk.Payment))
-        return any(
-            each and each.account_id == sender and tag_of(each.account_muxed_id, memo) == tag
-            for each in sources
-        )
+
+def payments_in(transaction: TransactionRecord) -> set[tuple[str, str | None]]:
+    """The sender and tag of each payment in a transaction, whoever built it."""
+    # The network matters only to the hash, which is not wanted here.
+    parsed = sdk.TransactionBuilder.from_xdr(transaction.envelope_xdr, "")
+    if isinstance(parsed, sdk.FeeBumpTransactionEnvelope):
+        parsed = parsed.transaction.inner_transaction_envelope
+    inner = parsed.transaction
+    senders = (each.source or inner.source for each in inner.operations if isinstance(each, sdk.Payment))
+    return {(each.account_id, tag_of(each.account_muxed_id, transaction.memo)) for each in senders}
 
 
 def sdk_asset(asset: Asset) -> sdk.Asset:

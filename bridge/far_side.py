@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from bridge.errors import Missing
+from bridge.errors import Missing, MovementFailed
 
 if TYPE_CHECKING:
     from bridge.http import JsonServer
@@ -32,7 +32,8 @@ class FarSide:
         self._server = server
 
     async def fund(self, reference: str, payment: FarPayment) -> FarFunding | None:
-        return await self._server.ask("PUT", f"/fundings/{reference}", _read, json=asdict(payment))
+        path = f"/fundings/{reference}"
+        return await self._server.ask("PUT", path, _read, answers=(200, 400), json=asdict(payment))
 
     async def look_up(self, reference: str) -> FarFunding | None:
         """None says only that it has not been funded so far."""
@@ -47,6 +48,8 @@ class FarSide:
 
 
 def _read(record: dict[str, Any]) -> FarFunding | None:
+    if "error" in record:
+        raise MovementFailed(f"the far side refused the funding: {record['error']}")
     if record["status"] == "tombstoned":
         return None
     payment = FarPayment(

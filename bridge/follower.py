@@ -17,10 +17,11 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 import ledger
 from bridge.bookkeeping import Bookkeeper, Claim
-from bridge.errors import BridgeError, HistoryBroken, Missing, NotYet, Unavailable
+from bridge.errors import BridgeError, HistoryBroken, Missing, Unavailable
 from bridge.horizon import Horizon, PaymentPage
 from bridge.movement import tag_of
 from bridge.records import LedgerHeader, Payment
+from bridge.restores import RestoreWatch
 from ledger.batching import Batcher, query
 
 log = structlog.get_logger()
@@ -39,16 +40,14 @@ _INSERT = """
         on conflict do nothing returning operation, part
     ) select coalesce(json_agg(json_build_array(operation, part)), '[]')::text from inserted
 """
-_READ_THROUGH = """
-    update stellar_history
-    set ledger = greatest(ledger, :ledger),
-        ledger_hash = case when :ledger > ledger then :hash else ledger_hash end,
-        database_identity = database_identity(),
-        quiet_until = case
-            when database_identity = database_identity() then quiet_until
-            else greatest(:closed_at, now()) + make_interval(secs => :quiet_seconds)
-        end
-    returning quiet_until
+_READ_THROUGH = "update stellar_history set ledger = :ledger, ledger_hash = :hash where ledger < :ledger"
+_UNEXPLAINED = """
+    select p.transaction from stellar_payments p
+    join channels c on c.account = p.transaction_source
+    join stellar_feeds f on f.account = p.sender
+    where p.tag is not null and p.successful and p.claimed_by is null
+      and not exists (select from movements m where m.tag = p.tag and m.source_kind = f.kind)
+    order by p.operation limit 1
 """
 
 
@@ -58,13 +57,7 @@ class Head:
 
     ledger: int
     closed_at: datetime
-    quiet_until: datetime
-
-    def require_not_quiet(self, *, has_slot: bool) -> None:
-        """If the database may have gone back in time, an envelope that it forgot could still land."""
-        if self.closed_at <= self.quiet_until:
-            seconds = (self.quiet_until - self.closed_at).total_seconds() + 1
-            raise NotYet("envelopes from before a restore to expire", seconds=seconds, has_slot=has_slot)
+    unexplained: str | None  # A transaction through our channels that no movement accounts for.
 
 
 class Follower:
@@ -75,20 +68,20 @@ class Follower:
         bookkeeper: Bookkeeper,
         *,
         poll_seconds: float,
-        quiet_seconds: int,
+        envelope_seconds: int,
     ) -> None:
         self._database = database
         self._horizon = horizon
         self._bookkeeper = bookkeeper
         self._poll_seconds = poll_seconds
-        self._quiet_seconds = quiet_seconds
+        self._restores = RestoreWatch(database, horizon, envelope_seconds)
         self._head: Head | None = None
-        self._readings: Batcher[None, Head] = Batcher(self._read_for_all, most=sys.maxsize)
+        self._readings: Batcher[bool, Head] = Batcher(self._read_for_all, most=sys.maxsize)
         self._waits: Batcher[int, Head] = Batcher(self._wait_for_all, most=sys.maxsize)
 
-    async def catch_up(self) -> Head:
+    async def catch_up(self, *, before_sending: bool = False) -> Head:
         """Read to Horizon's head. Callers share a reading only if it began after they asked."""
-        return await self._readings.submit(None)
+        return await self._readings.submit(before_sending)
 
     async def past(self, ledger_sequence: int) -> Head:
         """Wait until a later ledger has been read."""
@@ -123,7 +116,7 @@ class Follower:
                 raise Unavailable(f"{self._horizon.name} has shown no new ledger for {_STALL_SECONDS} s")
         return [self._head] * len(seen)
 
-    async def _read_for_all(self, callers: list[None]) -> list[Head]:
+    async def _read_for_all(self, before_sending: list[bool]) -> list[Head]:
         async with self._database.connect() as connection:
             position = (await connection.execute(text(_POSITION))).one_or_none()
         if position is None or position.accounts != self._bookkeeper.accounts:
@@ -133,13 +126,12 @@ class Follower:
         await self._check_continuity(position.ledger, position.ledger_hash, latest)
         for account, cursor in position.cursors.items():
             await self._read_feed(account, cursor)
-        values = {"ledger": latest.sequence, "hash": latest.hash, "closed_at": latest.closed_at}
+        await self._restores.review(latest, before_sending=any(before_sending))
         async with self._database.begin() as connection:
-            quiet_until = await connection.scalar(
-                text(_READ_THROUGH), values | {"quiet_seconds": self._quiet_seconds}
-            )
-        self._head = Head(latest.sequence, latest.closed_at, quiet_until)
-        return [self._head] * len(callers)
+            await connection.execute(text(_READ_THROUGH), {"ledger": latest.sequence, "hash": latest.hash})
+            unexplained = await connection.scalar(text(_UNEXPLAINED))
+        self._head = Head(latest.sequence, latest.closed_at, unexplained)
+        return [self._head] * len(before_sending)
 
     async def _check_continuity(self, read_through: int, its_hash: str, latest: LedgerHeader) -> None:
         name = self._horizon.name
@@ -161,7 +153,14 @@ class Follower:
 
     async def _read_feed(self, account: str, cursor: str) -> None:
         while True:
-            page = await self._horizon.payments(account, cursor)
+            try:
+                page = await self._horizon.payments(account, cursor)
+            except Missing:
+                # Horizon forgets an account whose last activity is older than its history.
+                record = await self._horizon.account(account)
+                if record and record.changed_in_ledger < (await self._horizon.root()).elder_ledger:
+                    return
+                raise
             if page.cursor == cursor:
                 return
             stored = await self._store(account, cursor, page)

@@ -50,6 +50,9 @@ class JsonServer:
         if reply.status not in answers:
             raise Unavailable(f"{self.name} answered {path} with status {reply.status}")
         try:
-            return read(orjson.loads(body))
+            document = orjson.loads(body)
+            if "Latest-Ledger" in reply.headers:  # Horizon's word on how recent this very reply is.
+                document["_latest_ledger"] = int(reply.headers["Latest-Ledger"])
+            return read(document)
         except (ValueError, LookupError, TypeError, AttributeError, EOFError, InvalidAmount) as error:
             raise Unavailable(f"{self.name} answered {path} with something that cannot be read") from error

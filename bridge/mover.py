@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, nullcontext
 
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from bridge.attempt import Attempt, Tools
+from bridge.attempt import Attempt, Tools, sole_landing
 from bridge.bookkeeping import Bookkeeper
 from bridge.envelopes import LIFE_SECONDS, Builder, split_address
 from bridge.errors import MovementFailed, NotYet, Unavailable
@@ -15,11 +15,15 @@ from bridge.follower import Follower
 from bridge.horizon import Horizon
 from bridge.movement import Fence, Landing, Movement
 from bridge.signing import Signer
-from bridge.slots import Slots
+from bridge.slots import Slots, explain
 from ledger import Kind
 
 _LINE_SECONDS = 120
 _RECOUNT_SECONDS = 30
+
+
+async def _always() -> None:
+    """No objection to signing."""
 
 
 class Bridge:
@@ -43,7 +47,7 @@ class Bridge:
         self.treasury = bookkeeper.treasury
         self.escrow = bookkeeper.escrow
         self.follower = Follower(
-            database, horizon, bookkeeper, poll_seconds=poll_seconds, quiet_seconds=envelope_seconds
+            database, horizon, bookkeeper, poll_seconds=poll_seconds, envelope_seconds=envelope_seconds
         )
         builder = Builder(horizon.network_passphrase, signer, max_fee)
         self._tools = Tools(horizon, self.follower, Slots(database), builder, envelope_seconds)
@@ -55,7 +59,7 @@ class Bridge:
         self._draining = False
 
     async def move(
-        self, movement: Movement, fence: Fence, *, before_signing: Callable[[], Awaitable[None]] | None = None
+        self, movement: Movement, fence: Fence, *, before_signing: Callable[[], Awaitable[None]] = _always
     ) -> Landing:
         """Make the payment, or adopt it if the network already shows it, and book it.
 
@@ -71,19 +75,24 @@ class Bridge:
 
     async def cancel(self, movement: Movement, fence: Fence) -> Landing | None:
         """Make the payment impossible for good and return None; or find that it landed, and book it."""
-        return await self._drive(movement, fence, cancelling=True, before_signing=None)
+        return await self._drive(movement, fence, cancelling=True, before_signing=_always)
 
-    async def find(self, source: Kind, tag: str) -> str | None:
-        """Ask the network whether anything has left `source` under `tag`, and return its transaction."""
+    async def find(self, source: Kind, tag: str, fence: Fence, *, claimant: str) -> str | None:
+        """Ask the network whether anything has left `source` under `tag`, and return its transaction.
+
+        What is found is not booked, but it is marked as `claimant`'s and no longer pauses new sends.
+        """
         try:
-            head = await self.follower.catch_up()
+            await self.follower.catch_up(before_sending=True)
         except Unavailable as error:
-            raise NotYet(f"Horizon ({error})", seconds=error.retry_seconds, has_slot=False) from error
+            raise _not_yet(error, has_slot=False) from error
         standing = await self._tools.slots.read(None, self._addresses[source], tag)
-        found = next((each.transaction for each in standing.sightings if each.successful), None)
-        if found is None:
-            head.require_not_quiet(has_slot=False)
-        return found
+        if not standing.moved:
+            standing.require_not_quiet()
+            return None
+        fence.write(*(explain(each, claimant) for each in standing.moved))
+        await fence.checkpoint()
+        return standing.moved[0].transaction
 
     def drain(self) -> None:
         """Send away the movements that are waiting in line, so that the process can stop soon."""
@@ -99,7 +108,7 @@ class Bridge:
         fence: Fence,
         *,
         cancelling: bool,
-        before_signing: Callable[[], Awaitable[None]] | None,
+        before_signing: Callable[[], Awaitable[None]],
     ) -> Landing | None:
         sender = self._addresses[movement.source.kind]
         attempt = Attempt(
@@ -110,15 +119,13 @@ class Bridge:
             return None
         for each in standing.sightings:
             if each.claimed_by == movement.key:
-                return Landing(each.transaction, each.at)
+                return sole_landing(each, standing.moved)
         skips_line = attempt.has_slot or movement.urgent or cancelling
         try:
             async with nullcontext() if skips_line else self._turn():
                 return await attempt.run()
         except Unavailable as error:
-            raise NotYet(
-                f"Horizon ({error})", seconds=error.retry_seconds, has_slot=attempt.has_slot
-            ) from error
+            raise _not_yet(error, has_slot=attempt.has_slot) from error
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -143,3 +150,7 @@ class Bridge:
             while self._places < channels:
                 self._places += 1
                 self._line.release()
+
+
+def _not_yet(error: Unavailable, *, has_slot: bool) -> NotYet:
+    return NotYet(f"the network ({error})", seconds=error.retry_seconds, has_slot=has_slot)

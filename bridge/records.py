@@ -38,11 +38,18 @@ class LedgerHeader:
 class AccountRecord:
     sequence: int
     balances: dict[Asset, int]  # Has an asset exactly when the account trusts it.
+    changed_in_ledger: int
+    as_of_ledger: int | None
 
     @classmethod
     def read(cls, record: Json) -> Self:
-        held = (each for each in record["balances"] if each["asset_type"] != "liquidity_pool_shares")
-        return cls(int(record["sequence"]), {_asset(each): parse_amount(each["balance"]) for each in held})
+        held = [each for each in record["balances"] if each["asset_type"] != "liquidity_pool_shares"]
+        return cls(
+            sequence=int(record["sequence"]),
+            balances={_asset(each): parse_amount(each["balance"]) for each in held},
+            changed_in_ledger=max(each.get("last_modified_ledger", 0) for each in [record, *held]),
+            as_of_ledger=record.get("_latest_ledger"),
+        )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ create table stellar_history (
     ledger bigint not null,
     ledger_hash text not null,
     database_identity text not null,
-    quiet_until timestamptz not null default 'epoch'  -- nothing is sent until a later ledger has been read
+    quiet_until timestamptz  -- while this is set nothing is sent: see restores.py
 );
 
 create table stellar_feeds (
@@ -36,6 +36,7 @@ create table stellar_payments (
     primary key (operation, part)
 ) with (fillfactor = 90);
 create index on stellar_payments (tag) where tag is not null;
+create index on stellar_payments (operation) where tag is not null and successful and claimed_by is null;
 
 create table movements (
     key text collate "C" primary key,
@@ -47,11 +48,13 @@ create table movements (
     asset text not null,
     amount bigint not null check (amount > 0),
     memo text collate "C" not null,
+    tag text collate "C" not null,
     status text not null default 'open' check (status in ('open', 'landed', 'cancelled')),
     short_of_funds boolean not null default false,
     transaction text
 ) with (fillfactor = 85);
 create index on movements using hash (reference);
+create index on movements using hash (tag);
 create index on movements (memo) where starts_with(memo, 'id:');
 
 -- A movement's slot is the channel that names it, and that channel's next sequence number.
@@ -86,8 +89,8 @@ create function database_identity() returns text language sql as $$
 $$;
 
 create function bridge_record_movements(wanted jsonb) returns void language sql as $$
-    insert into movements (key, reference, kind, source_kind, destination, asset, amount, memo)
-    select key, reference, kind, source_kind, destination, asset, amount, memo
+    insert into movements (key, reference, kind, source_kind, destination, asset, amount, memo, tag)
+    select key, reference, kind, source_kind, destination, asset, amount, memo, tag
     from jsonb_populate_recordset(null::movements, wanted) on conflict do nothing
 $$;
 

@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from bridge.envelopes import Envelope, Slot
+from bridge.errors import NotYet
 from bridge.movement import Movement
 from ledger.batching import Batcher, Write, query
 
 _READ = """
     select json_agg(json_build_array(
+        (select quiet_until is not null from stellar_history),
         m.status, m.short_of_funds, c.account, c.sequence + 1,
         (
             select json_agg(json_build_array(e.hash, e.pays, e.max_time, e.xdr) order by e.id)
@@ -39,11 +41,10 @@ _STORE_ENVELOPE = """
     select hash, movement, channel, sequence, pays, max_time, xdr
     from jsonb_populate_recordset(null::envelopes, %s) on conflict do nothing
 """
-_BEGIN_QUIET = """
-    update stellar_history set quiet_until = greatest(quiet_until, (
-        select max(greatest(q.since, now()) + make_interval(secs => q.seconds))
-        from jsonb_to_recordset(%s) q (since timestamptz, seconds integer)
-    ))
+_EXPLAIN = """
+    update stellar_payments p set claimed_by = e.claimant
+    from jsonb_to_recordset(%s) e (operation bigint, claimant text)
+    where (p.operation, p.part) = (e.operation, 0) and p.claimed_by is null
 """
 
 
@@ -61,11 +62,22 @@ class Sighting(NamedTuple):
 
 @dataclass(frozen=True)
 class Standing:
+    quiet: bool
     status: str | None
     short_of_funds: bool
     slot: Slot | None
     envelopes: list[Envelope]  # For the present slot, oldest first.
     sightings: list[Sighting]
+
+    @property
+    def moved(self) -> list[Sighting]:
+        return [each for each in self.sightings if each.successful]
+
+    def require_not_quiet(self) -> None:
+        if self.quiet:
+            raise NotYet(
+                "envelopes from before a restore to expire", seconds=5, has_slot=self.slot is not None
+            )
 
 
 class Slots:
@@ -86,13 +98,14 @@ class Slots:
             rows = await query(connection, _READ, asked)
         return [
             Standing(
+                quiet,
                 status,
                 bool(short),
                 Slot(channel, sequence) if channel else None,
                 [Envelope(*each) for each in envelopes or ()],
                 [_sighting(*each) for each in sightings or ()],
             )
-            for status, short, channel, sequence, envelopes, sightings in rows
+            for quiet, status, short, channel, sequence, envelopes, sightings in rows
         ]
 
 
@@ -118,8 +131,9 @@ def store_envelope(movement: Movement, slot: Slot, envelope: Envelope) -> Write:
     return Write(_STORE_ENVELOPE, envelope._asdict() | place)
 
 
-def begin_quiet(since: datetime, seconds: int) -> Write:
-    return Write(_BEGIN_QUIET, {"since": since, "seconds": seconds})
+def explain(sighting: Sighting, claimant: str) -> Write:
+    """Say whose payment it is, without booking it."""
+    return Write(_EXPLAIN, {"operation": sighting.operation, "claimant": claimant})
 
 
 def _row(movement: Movement) -> dict[str, Any]:
@@ -132,6 +146,7 @@ def _row(movement: Movement) -> dict[str, Any]:
         "asset": movement.source.asset,
         "amount": movement.amount,
         "memo": movement.memo,
+        "tag": movement.tag,
     }
 
 

@@ -48,7 +48,7 @@ declare
     fault record;
 begin
     with lines as materialized (
-        select e.id as entry_id, e.booked_at, e.simulated, e.closes, p.account_id, p.amount
+        select e.id as entry_id, e.booked_at, e.simulated, e.closes as closed, p.account_id, p.amount
         from appended e, unnest(e.accounts, e.amounts) p (account_id, amount)
     ), totals as (
         select account_id, sum(amount) as amount, min(booked_at) as first_at, max(booked_at) as last_at
@@ -56,14 +56,16 @@ begin
     ), moved as (
         update ledger_accounts a
         set balance = a.balance + t.amount,
-            -- Null is refused: an account's history only ever grows at its end.
-            booked_at = case when t.first_at >= a.booked_at then t.last_at end
+            -- Null is refused: an account's history only ever grows at its end, and not into the future.
+            booked_at = case
+                when t.first_at >= a.booked_at and t.last_at < clock_timestamp() + interval '1 day' then t.last_at
+            end
         from totals t where a.id = t.account_id
         returning a.id, a.kind, a.asset, a.balance - t.amount as opening
     ), running as materialized (
         -- A union and a window in place of a join, which would be quadratic with hash joins off.
         select * from (
-            select entry_id, booked_at, simulated, closes, account_id, amount,
+            select entry_id, booked_at, simulated, closed, account_id, amount,
                    first_value(kind) over history as kind, first_value(asset) over history as asset,
                    sum(coalesce(amount, opening)) over history as balance
             from (
@@ -83,7 +85,9 @@ begin
             when sum(amount) <> 0 then 'is unbalanced'
             when bool_or(kind in ('available', 'hold') and balance > 0) then 'overdraws a customer'
             when bool_or(starts_with(kind, 'sim:') <> simulated) then 'mixes simulated and real money'
-            when bool_or(kind = 'hold' and amount > 0 and closes is null) then 'debits a hold without closing it'
+            when bool_or(case when kind = 'hold' and amount > 0 then -amount is distinct from (
+                select o.amounts[array_position(o.accounts, account_id)] from ledger_entries o where o.key = closed
+            ) end) then 'debits a hold without closing it whole'
         end as cause
         from running group by entry_id, asset
     ) verdicts where cause is not null limit 1;

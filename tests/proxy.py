@@ -36,17 +36,12 @@ class Proxy:
         body = await request.read()
 
         async def forward():
-            headers = {
-                name: request.headers[name]
-                for name in ("Content-Type", "Authorization")
-                if name in request.headers
-            }
+            headers = _only(request.headers, "Content-Type", "Authorization")
             async with self._session.request(
                 request.method, self.target + request.path_qs, data=body, headers=headers
             ) as reply:
-                return web.Response(
-                    status=reply.status, body=await reply.read(), content_type=reply.content_type
-                )
+                kept = _only(reply.headers, "Content-Type", "Latest-Ledger")
+                return web.Response(status=reply.status, body=await reply.read(), headers=kept)
 
         return await (self.intercept(request, forward) if self.intercept else forward())
 
@@ -55,3 +50,7 @@ def problem(status, kind):
     return web.json_response(
         {"type": f"https://stellar.org/horizon-errors/{kind}", "status": status}, status=status
     )
+
+
+def _only(headers, *names):
+    return {name: headers[name] for name in names if name in headers}

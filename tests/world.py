@@ -60,6 +60,11 @@ async def cli(*arguments, **settings):
     return await finish(await spawn(*arguments, **settings))
 
 
+async def quiet_is_over(bridge, world):
+    await bridge.follower.catch_up()
+    return await world.sql("select quiet_until from stellar_history") == [(None,)]
+
+
 def statuses(payout):
     return [step["status"] for step in payout["steps"]]
 

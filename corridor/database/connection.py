@@ -22,6 +22,7 @@ _SESSION = {
     "enable_mergejoin": "off",
     "jit": "off",
     "timezone": "UTC",
+    "application_name": "corridor",
 }
 _SET_SESSION = "select " + ", ".join(
     f"set_config('{name}', '{value}', false)" for name, value in _SESSION.items()

@@ -43,9 +43,8 @@ class _HubRail:
         if to is not None:
             return await self._bridge.cancel(self._entries.funding(to), self._step) is not None
         # We have no record of funding, but a restored database would not.
-        if found := await self._bridge.find(
-            Kind.TREASURY, source_tag(source_id(self._entries.terms.reference))
-        ):
+        tag = source_tag(source_id(self._entries.terms.reference))
+        if found := await self._bridge.find(Kind.TREASURY, tag, self._step, claimant=self._step.key):
             raise ManualReviewError(
                 f"transaction {found} funded this payout, but no order is on record for it"
             )

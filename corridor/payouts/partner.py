@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import NoReturn
 
 import structlog
+from sqlalchemy.exc import IntegrityError
 
 from anchors import Anchor, Instructions, Order, OrderRequest, Refused, Stage, Unavailable
 from corridor.payouts.entries import Entries
@@ -18,11 +19,17 @@ from corridor.payouts.steering import steered_by_bridge
 from corridor.payouts.terms import PayoutStep, Terms
 from corridor.saga import ManualReviewError, StepFailed, Wait
 from ledger import UNIT
+from ledger.batching import Write
 
 log = structlog.get_logger()
 
 _FRESH_SECONDS = 2  # An order that was read this recently is not read again before signing.
 _LONGEST_POLL_SECONDS = 15 * 60
+
+_RECORD_ORDER = """
+    update payouts p set anchor_order = o.anchor_order
+    from jsonb_to_recordset(%s) o (id uuid, anchor_order text) where p.id = o.id
+"""
 
 
 async def pay_out(step: PayoutStep) -> dict[str, str | None]:
@@ -59,10 +66,7 @@ async def stop(step: PayoutStep) -> bool:
 
 async def _fund(step: PayoutStep, terms: Terms) -> None:
     if "order" not in step.state:
-        recipient = await step.services.recipients.of(step.saga_id)
-        request = OrderRequest(terms.asset, terms.amount, terms.currency, recipient)
-        await step.checkpoint(order=await _anchor(step, terms).open_order(request))
-        log.info("order opened", order=step.state["order"])
+        await _open_order(step, terms)
 
     instructions, fresh_until = _instructions(step), 0.0
     if instructions is None:
@@ -75,11 +79,26 @@ async def _fund(step: PayoutStep, terms: Terms) -> None:
             if await _ready(step, terms) != instructions:
                 raise Refused("the anchor changed where its order is to be paid")
             fresh_until = time.monotonic() + _FRESH_SECONDS
+            if step.state.get("troubled_at") is not None:
+                await step.checkpoint(troubled_at=None)
 
     with steered_by_bridge():
         await rail_for(step).fund(instructions, recheck)
     await step.checkpoint(funded_at=step.now)
     log.info("anchor funded", order=step.state["order"])
+
+
+async def _open_order(step: PayoutStep, terms: Terms) -> None:
+    recipient = await step.services.recipients.of(step.saga_id)
+    order_id = await _anchor(step, terms).open_order(
+        OrderRequest(terms.asset, terms.amount, terms.currency, recipient)
+    )
+    step.write(Write(_RECORD_ORDER, {"id": step.saga_id, "anchor_order": f"{terms.anchor}/{order_id}"}))
+    try:
+        await step.checkpoint(order=order_id)
+    except IntegrityError:
+        raise Refused("the anchor answered with the order of another payout") from None
+    log.info("order opened", order=order_id)
 
 
 async def _ready(step: PayoutStep, terms: Terms) -> Instructions:

@@ -6,8 +6,10 @@ create table payouts (
     key text collate "C" not null,
     request_fingerprint text not null,  -- tells a replay of the key from its reuse
     recipient jsonb not null,
+    anchor_order text collate "C",  -- the anchor's name, a slash, and its id for the order
     outcome text not null default 'pending' check (
         outcome in ('pending', 'delivered', 'refused', 'cancelled', 'refunded', 'written_off', 'returned')
     )
 ) with (fillfactor = 85);
 create index on payouts (created_at);
+create unique index order_has_one_payout on payouts (anchor_order) where anchor_order is not null;

@@ -28,13 +28,20 @@ _RENEW = f"""
     where id = any(array({_HELD}))
 """
 _GIVE_BACK = f"update sagas set wake_at = now(), leased = false, token = null where id = any(array({_HELD}))"
+# A process that freezes between statements is cut off by `idle_in_transaction_session_timeout`.
+# One that freezes in the middle of a large request or reply counts as active, and needs this.
+_EVICT_FROZEN = """
+    select count(pg_terminate_backend(pid))::text from pg_stat_activity
+    where (datname, usename, application_name) = (current_database(), current_user, 'corridor')
+      and state = 'active' and wait_event in ('ClientRead', 'ClientWrite') and backend_xid is not null
+      and query_start < clock_timestamp() - current_setting('idle_in_transaction_session_timeout')::interval
+"""
 
 
 class Claims:
     def __init__(
         self, database: AsyncEngine, committer: Committer, kinds: Sequence[str], lease_seconds: float
     ) -> None:
-        # Single statements: a process that freezes here holds no lock.
         self._database = database.execution_options(isolation_level="AUTOCOMMIT")
         self._committer = committer
         self._kinds = list(kinds)
@@ -84,6 +91,12 @@ class Claims:
         async with self._database.connect() as connection:
             await query(connection, _GIVE_BACK, [(lease.id, lease.token) for lease in leases])
             await query(connection, "notify sagas")
+
+    async def evict_frozen(self) -> None:
+        """End the connections of workers that froze while holding locks."""
+        async with self._database.connect() as connection:
+            if evicted := await query(connection, _EVICT_FROZEN):
+                log.warning("ended the connections of a frozen process", connections=evicted)
 
     async def close(self) -> None:
         if self._renewing is not None:

@@ -18,6 +18,7 @@ class Commit(NamedTuple):
     saga_id: str
     token: str
     number: int  # Counts up under one token, so that a commit whose reply was lost can be recognised.
+    follows: int  # The last one known to be written. A database that lacks it has gone back in time.
     creates: bool
     saga: tuple[object, ...]  # The rows for `saga_write`.
     step: tuple[object, ...] | None
@@ -117,6 +118,8 @@ def _fence(commit: Commit, holder: list[str | int] | None) -> bool | Exception:
         return SagaExists(commit.saga_id)
     if token != commit.token or int(number) > commit.number:
         return StaleLeaseError(f"saga {commit.saga_id} was taken over")
+    if int(number) < commit.follows:
+        return StaleLeaseError(f"the database has lost a commit of saga {commit.saga_id}")
     return True
 
 

@@ -9,6 +9,7 @@ from typing import Any, Generic
 import structlog
 from structlog.contextvars import bind_contextvars
 
+from corridor.saga.commits import is_passing
 from corridor.saga.context import Services, StepContext
 from corridor.saga.definition import Saga, Step
 from corridor.saga.errors import CompensationFailed, ManualReviewError, StaleLeaseError, StepFailed, Wait
@@ -77,7 +78,10 @@ class Driver(Generic[Services]):
         except ManualReviewError as error:
             await self._review(step, error)
         except Exception as error:
-            await (self._undo_failed if undoing else self._run_failed)(step, error)
+            if is_passing(error):  # Our own database's trouble is no failure of the step's.
+                await lease.commit(wake_in=self._retries.pause(1), waiting_for="the database")
+            else:
+                await (self._undo_failed if undoing else self._run_failed)(step, error)
 
     async def _run(self, step: Step[Services]) -> None:
         if step.outside and self._status_of(step) is StepStatus.PENDING:

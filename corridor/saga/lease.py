@@ -36,6 +36,7 @@ class Lease:
     stored: bool = True  # False until the commit that creates the saga.
     held: bool = True
     commits: int = 0
+    acknowledged: int = 0
 
     def now(self) -> float:
         return time.monotonic() + self.clock_offset
@@ -92,8 +93,9 @@ class Lease:
             step_status = step_status or record.status
             step_row = (self.id, step, step_status, state or None, result, step_error)
 
+        number, creates = self.commits, not self.stored
         commit = Commit(
-            self.id, self.token, self.commits, not self.stored, saga_row, step_row, entries, writes
+            self.id, self.token, number, self.acknowledged, creates, saga_row, step_row, entries, writes
         )
         try:
             await self.committer.submit(commit)
@@ -107,7 +109,8 @@ class Lease:
                 raise StaleLeaseError(f"the database was out of reach for saga {self.id}") from failure
             raise
 
-        self.status, self.attempts, self.error, self.held, self.stored = status, attempts, error, keeps, True
+        self.status, self.attempts, self.error = status, attempts, error
+        self.held, self.stored, self.acknowledged = keeps, True, number
         if step is not None and step_status is not None:
             record.status = step_status
             record.state |= state or {}

@@ -26,7 +26,9 @@ create table saga_steps (
     started_at timestamptz not null default now(),
     updated_at timestamptz not null default now(),
     name text collate "C" not null,
-    status text not null,
+    status text not null check (
+        status in ('running', 'settling', 'finishing', 'manual_review', 'completed', 'failed', 'compensated')
+    ),
     state jsonb not null,  -- its checkpoints, merged
     result jsonb,
     error jsonb,

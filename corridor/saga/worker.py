@@ -14,6 +14,8 @@ from corridor.saga.lease import Lease
 log = structlog.get_logger()
 
 _MOST_PER_CLAIM = 500
+_EVICTION_SECONDS = 2
+_SHORTEST_PAUSE_SECONDS = 0.02  # A saga can be overdue and yet locked by another worker.
 
 
 class Worker:
@@ -41,12 +43,13 @@ class Worker:
 
     async def run(self, *, until_idle: bool = False) -> None:
         """Run until `stop`, or with `until_idle` until every saga has ended or waits for a person."""
-        listening = asyncio.create_task(self._listen())
+        beside = [asyncio.create_task(self._listen()), asyncio.create_task(self._evict_frozen())]
         try:
             while not self._stopping:
                 self._nudge.clear()
+                was_idle = not self._driving  # Only then does the claim look at every saga.
                 pause = await self._claim()
-                if pause is None and until_idle and not self._driving:
+                if until_idle and was_idle and pause is None:
                     break
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(self._poll_seconds if pause is None else pause):
@@ -55,7 +58,7 @@ class Worker:
                 await asyncio.wait(self._driving, timeout=self._drain_seconds)
         finally:
             # Cancelling a step is as safe as a crash: its next run resumes from the journal.
-            tasks = [listening, *self._driving]
+            tasks = [*beside, *self._driving]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -80,7 +83,7 @@ class Worker:
             self._driving[task] = lease
         if len(leases) == room:
             return 0
-        return None if next_in is None else min(max(next_in, 0.005), self._poll_seconds)
+        return None if next_in is None else min(max(next_in, _SHORTEST_PAUSE_SECONDS), self._poll_seconds)
 
     def _finished(self, task: asyncio.Task[bool]) -> None:
         lease = self._driving.pop(task)
@@ -90,6 +93,12 @@ class Worker:
         if not task.cancelled() and (error := task.exception()):
             log.error("saga left for its lease to run out", saga_id=lease.id, error=type(error).__name__)
         self._nudge.set()
+
+    async def _evict_frozen(self) -> None:
+        while True:
+            await asyncio.sleep(_EVICTION_SECONDS)
+            with contextlib.suppress(DBAPIError):
+                await self._engine.claims.evict_frozen()
 
     async def _listen(self) -> None:
         """Hear of new work at once. Polling finds it anyway, so a lost connection only costs time."""

@@ -116,6 +116,12 @@ async def test_polaris_statuses_are_read(anchor, number, stage):
     assert order.instructions == (where if stage is Stage.AWAITING_FUNDS else None)
 
 
+@pytest.mark.parametrize("amount", ["0E-50000000", "1E+50000000", "NaN", "-1"])
+async def test_an_absurd_amount_is_no_answer(anchor, amount):
+    with pytest.raises(Unavailable, match="amount_out cannot be read"):
+        await read(anchor, amount_out=amount)
+
+
 async def test_an_unknown_status_is_neither_success_nor_failure(anchor):
     assert (await read(anchor, status="paid_probably")).stage is Stage.PENDING
 

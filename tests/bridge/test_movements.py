@@ -18,6 +18,7 @@ from ledger import UNIT, Account, Kind
 from ledger.batching import write_all
 from tests.proxy import problem
 from tests.waiting import until
+from tests.world import quiet_is_over
 
 
 class Unfenced:
@@ -229,11 +230,58 @@ async def test_a_channel_that_is_ahead_of_the_journal_means_a_quiet_spell(bench)
     channel = channel_keypair(bench.world.app.settings.channel_seed.get_secret_value(), 0)
     for _ in range(7):
         await bench.world.stellar.send(channel, sdk.BumpSequence(0))
-    with pytest.raises(NotYet, match="before a restore") as waiting:
+    with pytest.raises(NotYet, match="before a restore"):
         await bench.move()
-    await asyncio.sleep(waiting.value.seconds + 1)
+    assert await bench.world.sql("select * from envelopes") == []
+    await until(lambda: quiet_is_over(bench.bridge, bench.world))
     await bench.move()
     assert len(await bench.world.sent()) == 1
+
+
+async def test_a_no_to_signing_again_frees_the_channel_before_it_is_raised(bench):
+    bench.use(envelope_seconds=2)
+
+    async def swallow_payments(request, forward):
+        cancelling = await bench.world.sql("select 1 from envelopes where not pays")
+        return await (forward() if cancelling else bench.swallow(request, forward))
+
+    async def only_once():
+        if bench.swallowed:
+            raise ConnectionError("the anchor is down")
+
+    bench.horizon.intercept = swallow_payments
+    with pytest.raises(ConnectionError):
+        await bench.move(before_signing=only_once)
+    await bench.assert_paid(0)
+    await bench.move()
+    await bench.assert_paid(1)
+
+
+async def test_a_duplicate_is_reported_however_often_it_is_asked(bench):
+    for _ in range(2):
+        payment = sdk.Payment(bench.world.escrow, bench.world.stellar.usdc, "7")
+        await bench.world.stellar.send(
+            bench.world.treasury_key, payment, prepare=lambda each: each.add_hash_memo("ab" * 32)
+        )
+    for _ in range(2):
+        with pytest.raises(Mismatch, match="a second payment"):
+            await bench.move()
+
+
+async def test_accounts_that_horizon_has_forgotten_as_idle_stop_nothing(bench):
+    async def forgetful(request, forward):
+        if request.method == "POST" and not bench.swallowed:
+            return await bench.swallow(request, forward)
+        idle = request.path.endswith((f"{bench.world.escrow}/payments", "/transactions"))
+        if idle and not await bench.world.sent():
+            return problem(404, "not_found")
+        reply = await forward()
+        reply.body = reply.body.replace(b'"history_elder_ledger":', b'"history_elder_ledger":100000')
+        return reply
+
+    bench.horizon.intercept = forgetful
+    await bench.move()
+    await bench.assert_paid(1)
 
 
 async def test_a_rate_limit_is_obeyed(bench):

@@ -58,5 +58,5 @@ async def scalar(database, sql):
 
 
 async def someone_waits_for_a_lock(database):
-    sql = "select count(*) from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"
+    sql = "select 1 from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"
     return await scalar(database, sql)

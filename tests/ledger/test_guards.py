@@ -1,4 +1,4 @@
-"""What PostgreSQL refuses when the ledger's Python is bypassed, and what `verify` finds when PostgreSQL is."""
+"""What PostgreSQL refuses when the Python is bypassed, and what `verify` finds when PostgreSQL is."""
 
 import pytest
 from sqlalchemy.exc import IntegrityError
@@ -22,7 +22,8 @@ def insert(*postings, closes="null", at="clock_timestamp()"):
         f"coalesce((select id from ledger_accounts where kind = '{kind}'), -1)" for kind, _ in postings
     )
     return f"""
-        insert into ledger_entries (booked_at, happened_at, simulated, key, kind, reference, closes, accounts, amounts)
+        insert into ledger_entries
+            (booked_at, happened_at, simulated, key, kind, reference, closes, accounts, amounts)
         values ({at}, now(), false, 'raw', 'raw', '', {closes}, array[{accounts}]::int[],
                 array[{", ".join(str(amount) for _, amount in postings)}]::bigint[])
     """
@@ -38,6 +39,9 @@ def insert(*postings, closes="null", at="clock_timestamp()"):
         (insert(("available", 81), ("treasury", -81)), "overdraws a customer"),
         (insert(("sim:far", 5), ("available", -5)), "mixes simulated and real"),
         (insert(("hold", 10), ("available", -10)), "without closing it"),
+        (insert(("hold", 10), ("available", -10), closes="'nothing'"), "without closing it"),
+        (insert(("hold", 10), ("available", -10), closes="'open'"), "without closing it whole"),
+        (insert(("treasury", 5), ("available", -5), at="'infinity'"), "booked_at"),
         (insert(("hold", 10), ("available", -10), closes="'r'"), "hold_closes_once"),
         (insert(("treasury", 5), ("available", -5), at="'2020-01-01'"), "booked_at"),
         ("update ledger_entries set kind = 'other'", "is refused"),
@@ -53,7 +57,7 @@ def insert(*postings, closes="null", at="clock_timestamp()"):
             "is refused",
         ),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 async def test_the_database_refuses(books, sql, cause):
     with pytest.raises(IntegrityError, match=cause):

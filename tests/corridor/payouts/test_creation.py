@@ -5,7 +5,7 @@ import pytest
 from corridor.errors import CorridorError
 from ledger import InsufficientFunds, LedgerError
 
-STORED = "select (select count(*) from sagas) + (select count(*) from payouts) + (select count(*) from ledger_entries)"
+STORED = "select count(*) from sagas union all select count(*) from ledger_entries"
 
 
 async def test_six_payouts_of_1000_against_5000_are_five(world):

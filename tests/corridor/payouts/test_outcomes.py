@@ -6,6 +6,7 @@ from base64 import b64decode
 
 import pytest
 from aiohttp import web
+from stellar_sdk import MuxedAccount
 
 from corridor.payouts.views import list_payouts
 from ledger import UNIT, Account, Entry, Kind, post
@@ -203,6 +204,30 @@ async def test_an_order_that_is_not_what_was_agreed_is_not_funded(world, monkeyp
     assert reason in payout["reason"]
     assert payout["reason"].isprintable()
     await world.assert_books_are_true()
+
+
+async def test_one_order_is_never_funded_by_two_payouts(world, monkeypatch):
+    orders, first_reply = await world.proxy_orders("mxn", monkeypatch), []
+
+    async def always_the_same_order(request, forward):
+        if request.method != "POST":
+            return await forward()
+        first_reply.append((await forward()).body)
+        return web.Response(body=first_reply[0], status=201)
+
+    orders.intercept = always_the_same_order
+    await world.pay(name="Test Fail")
+    second = await world.pay(name="Test Fail")
+    assert (second["status"], len(await world.sent())) == ("compensated", 1)
+    assert "the order of another payout" in second["reason"]
+
+
+async def test_a_funding_that_the_far_side_refuses_comes_back(world, monkeypatch):
+    muxed = MuxedAccount(world.sandbox.anchors["ngn"].account, 1).account_muxed
+    (await world.proxy_orders("ngn", monkeypatch)).intercept = rewriting({"stellar_account_id": muxed})
+    payout = await world.pay("ngn")
+    assert (statuses(payout), await world.funds()) == (["compensated", "compensated", "failed"], UNTOUCHED)
+    assert "the far side refused" in payout["reason"]
 
 
 async def test_a_text_memo_goes_out_as_the_anchor_gave_it(world, monkeypatch):

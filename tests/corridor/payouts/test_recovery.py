@@ -3,11 +3,9 @@
 import asyncio
 import signal
 
-import psycopg
 import pytest
 import stellar_sdk as sdk
 from aiohttp import web
-from pydantic import SecretStr
 
 from corridor.saga import StaleLeaseError
 from corridor.saga.lease import Lease
@@ -128,37 +126,3 @@ async def test_a_far_funding_whose_reply_was_lost_is_found(world):
     await world.reopen(far_side_url=far_side.url)
     assert (await world.pay("ngn"))["status"] == "completed"
     assert [method for method, _ in far_side.requests] == ["GET", "PUT", "GET"]
-
-
-@pytest.mark.parametrize(
-    ("route", "name", "ends"),
-    [
-        ("mxn", "Some One", "manual_review"),
-        ("ngn", "Some One", "manual_review"),
-        ("ngn", "Test Refuse", "compensated"),
-    ],
-)
-async def test_a_request_replayed_on_a_restored_database_pays_nobody_twice(
-    world, database_url, new_database, route, name, ends
-):
-    await world.app.database.dispose()  # A template must have no connections.
-    source = psycopg.conninfo.conninfo_to_dict(database_url)["dbname"]
-    with new_database(template=source) as backup:
-        first = await world.pay(route, name=name, key="k")
-        sent, delivered = await world.sent(), world.deliveries(route)
-
-        await world.reopen(database_url=SecretStr(backup))
-        assert await world.create(route, name=name, key="k") == first["id"]
-        assert (await world.finish(first["id"]))["status"] == ends
-        assert (await world.sent(), world.deliveries(route)) == (sent, delivered)
-        assert (await world.funds())[1] == ("0.0000000" if ends == "compensated" else "100.2500000")
-        await world.app.database.dispose()
-
-
-async def test_nothing_new_is_sent_just_after_a_restore(world):
-    await world.sql("update stellar_history set database_identity = 'another'")
-    payout_id = await world.create()
-    await world.app.engine.run(payout_id, wait=False)
-    assert (await world.payout(payout_id))["waiting_for"] == "envelopes from before a restore to expire"
-    assert await world.sql("select * from envelopes") == []
-    assert await world.sql("select quiet_until > now() + interval '50 s' from stellar_history") == [(True,)]

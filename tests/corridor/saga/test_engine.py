@@ -1,7 +1,8 @@
 import asyncio
 
+import psycopg
 import pytest
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import IntegrityError, OperationalError
 
 from corridor.saga import ManualReviewError, Retries, Saga, SagaExists, Status, Step, StepFailed, Wait, Worker
 from corridor.saga.states import TRANSITIONS
@@ -160,6 +161,18 @@ async def test_an_undo_that_keeps_failing_is_stuck_and_keeps_the_original_error(
     assert (view.error["message"], view.steps[1].error) == ("no", "undoing b failed: down")
 
 
+async def test_losing_the_database_uses_up_no_retries(engine_for):
+    losses = [OperationalError("select", None, psycopg.OperationalError("connection lost"))] * 10
+
+    async def flaky(step):
+        if losses:
+            raise losses.pop()
+
+    saga = Saga("test", [Step("a", nothing, undo=flaky), Step("b", raising(StepFailed("no")))])
+    engine = engine_for(saga)
+    assert await engine.run(await started(engine, saga)) == "compensated"
+
+
 async def test_a_wait_holds_no_worker_and_a_signal_ends_it(engine_for):
     async def wait_once(step):
         if not step.state:
@@ -258,7 +271,8 @@ async def test_the_database_allows_exactly_the_transitions_in_the_table(database
                 "insert into sagas (id, commit_number, attempts, kind, plan, status, wake_at) "
                 f"values (gen_random_uuid(), 0, 0, 'test', '[]', '{before}', {wakes(before)}) returning id",
             )
-            change = f"update sagas set status = '{after}', wake_at = {wakes(after)} where id = '{saga_id}' returning status"
+            change = f"update sagas set status = '{after}', wake_at = {wakes(after)} "
+            change += f"where id = '{saga_id}' returning status"
             if after in TRANSITIONS[before]:
                 assert await scalar(database, change) == after
             else:

@@ -2,11 +2,12 @@ import asyncio
 import threading
 from uuid import uuid4
 
+import psycopg
 from structlog.testing import capture_logs
 
 import ledger
 from corridor.database.connection import connect
-from corridor.saga import Engine, Saga, StaleLeaseError, Step, commits
+from corridor.saga import Engine, Saga, StaleLeaseError, Step, Worker, commits
 from tests.corridor.saga.steps import credit, started
 from tests.ledger.books import available, balance, deposit, scalar
 from tests.waiting import until
@@ -55,6 +56,38 @@ async def test_without_the_fence_the_same_stall_books_twice(database_url, databa
     monkeypatch.setattr(commits, "_fence", lambda commit, holder: True)
     assert await stall_and_take_over(database_url, engine_for) == ("completed", [])
     assert await balance(database, available()) == 2
+
+
+async def test_a_worker_does_not_go_on_from_a_commit_that_the_database_has_lost(database, engine_for):
+    runs = []
+
+    async def step_on(step):
+        runs.append(dict(step.state))
+        await step.checkpoint(seen=True)
+        if len(runs) == 1:  # As after a failover to a standby that was one commit behind.
+            await scalar(database, "delete from saga_steps")
+            await scalar(database, "update sagas set commit_number = commit_number - 1, wake_at = now()")
+
+    saga = Saga("test", [Step("a", step_on)])
+    engine = engine_for(saga)
+    saga_id = await started(engine, saga)
+    assert [await engine.run(saga_id), await engine.run(saga_id)] == ["running", "completed"]
+    assert runs == [{}, {}]
+
+
+async def test_a_process_that_freezes_in_the_middle_of_a_reply_is_evicted(database, database_url, engine_for):
+    saga = Saga("test", [Step("credit", credit)])
+    engine = engine_for(saga)
+    await started(engine, saga)
+    with psycopg.connect(database_url, autocommit=True, application_name="corridor") as frozen:
+        # Locks the saga, and never reads an answer that is larger than the socket's buffer.
+        frozen.pgconn.send_query(b"update sagas set attempts = 0 returning repeat('x', 20000000)")
+        await until(
+            lambda: scalar(database, "select 1 from pg_stat_activity where wait_event = 'ClientWrite'")
+        )
+        await Worker(engine).run(until_idle=True)
+        frozen.close()
+    assert await balance(database, available()) == 1
 
 
 async def test_a_live_worker_keeps_its_lease_through_a_long_step(database, engine_for):

@@ -1,0 +1,38 @@
+PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$each -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$each && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: install demo test test-install lint bench
+
+install: .venv/installed
+
+demo: .venv/installed
+	@$(BIN)/corridor demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 3
+
+# Installs the built package into new environments, and downloads PostgreSQL from conda-forge.
+test-install: .venv/installed-dev
+	$(BIN)/pytest -q -m install
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks.sagas
+	$(BIN)/python -m benchmarks.payouts
+
+.venv/installed: pyproject.toml constraints.txt
+	@test -n "$(PYTHON)" || { echo "Corridor needs Python 3.11 or later: set PYTHON to one" >&2; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-%: .venv/installed
+	$(INSTALL) '.[$*]'
+	@touch $@
