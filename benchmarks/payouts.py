@@ -24,7 +24,7 @@ from corridor.testnet import fund_customer
 
 _CALLERS = 200
 _PER_LEDGER = """
-    select operation >> 32 as ledger, count(*) from stellar_payments where claim = 'movement' group by 1 order by 1
+    select operation >> 32 as ledger, count(*) from stellar_payments where claim = 'movement' group by 1
 """
 
 
@@ -56,7 +56,7 @@ async def create_backlog(app: Corridor, count: int) -> None:
 
 async def report(app: Corridor, count: int, channels: int) -> None:
     async with app.database.connect() as connection:
-        landed = {sequence: number for sequence, number in await connection.execute(text(_PER_LEDGER))}
+        landed = dict((await connection.execute(text(_PER_LEDGER))).all())
         delivered = await connection.scalar(text("select count(*) from payouts where outcome = 'delivered'"))
         if delivered != count or sum(landed.values()) != count or await ledger.verify(connection):
             raise RuntimeError(f"the run was wrong: {delivered} of {count} delivered")
