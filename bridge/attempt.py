@@ -90,7 +90,7 @@ class Attempt:
             else:
                 await self._begin(standing, head)
             if time.monotonic() > give_up_at:
-                raise NotYet(self._waiting_for, seconds=1, has_slot=self.has_slot)
+                raise NotYet(self._waiting_for, seconds=1, under_way=self.has_slot)
             head = await self._tools.follower.past(head.ledger)
 
     async def _begin(self, standing: Standing, head: Head) -> None:
@@ -98,7 +98,9 @@ class Attempt:
         standing.require_not_quiet()
         if head.unexplained and not self._movement.urgent:
             # The books lack it, so they would let the same money be spent again.
-            raise NotYet(f"a payout that explains transaction {head.unexplained}", seconds=10, has_slot=False)
+            raise NotYet(
+                f"a payout that explains transaction {head.unexplained}", seconds=10, under_way=False
+            )
         await self._before_signing()  # Before the slot is taken, so that a no leaves no channel held.
         await self._commit(slots.take_slot(self._movement))
         standing = await self.read()
@@ -106,7 +108,7 @@ class Attempt:
             await self._submit(await self._sign(standing.slot, head, cancel=False), head)
         elif standing.short_of_funds:
             source = self._movement.source
-            raise NotYet(f"enough {source.asset.code} in the {source.kind}", seconds=5, has_slot=False)
+            raise NotYet(f"enough {source.asset.code} in the {source.kind}", seconds=5, under_way=False)
 
     async def _pursue(self, standing: Standing, slot: Slot, head: Head) -> bool:
         """Press for the slot to be used. True once it is given back, proven spent without the payment."""

@@ -29,12 +29,15 @@ class HistoryBroken(Unavailable):
 
 
 class NotYet(BridgeError):
-    """The movement cannot go on now. The message says what it waits for."""
+    """The movement cannot go on now. The message says what it waits for.
 
-    def __init__(self, waiting_for: str, *, seconds: float, has_slot: bool) -> None:
+    One that is `under_way` has a slot, or a place in the line for one, and should be resumed before new work.
+    """
+
+    def __init__(self, waiting_for: str, *, seconds: float, under_way: bool) -> None:
         super().__init__(waiting_for)
         self.seconds = seconds
-        self.has_slot = has_slot
+        self.under_way = under_way
 
 
 class MovementFailed(BridgeError):

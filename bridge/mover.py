@@ -85,7 +85,7 @@ class Bridge:
         try:
             await self.follower.catch_up(before_sending=True)
         except Unavailable as error:
-            raise _not_yet(error, has_slot=False) from error
+            raise _not_yet(error, under_way=False) from error
         standing = await self._tools.slots.read(None, self._addresses[source], tag)
         if not standing.moved:
             standing.require_not_quiet()
@@ -125,7 +125,7 @@ class Bridge:
             async with nullcontext() if skips_line else self._turn():
                 return await attempt.run()
         except Unavailable as error:
-            raise _not_yet(error, has_slot=attempt.has_slot) from error
+            raise _not_yet(error, under_way=attempt.has_slot) from error
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -133,10 +133,10 @@ class Bridge:
             async with asyncio.timeout(_LINE_SECONDS):
                 await self._line.acquire()
         except TimeoutError:
-            raise NotYet("a free channel account", seconds=0, has_slot=False) from None
+            raise NotYet("a free channel account", seconds=0, under_way=True) from None
         try:
             if self._draining:
-                raise NotYet("a worker", seconds=0, has_slot=False)
+                raise NotYet("a worker", seconds=0, under_way=True)
             await self._widen_line()
             yield
         finally:
@@ -152,5 +152,5 @@ class Bridge:
                 self._line.release()
 
 
-def _not_yet(error: Unavailable, *, has_slot: bool) -> NotYet:
-    return NotYet(f"the network ({error})", seconds=error.retry_seconds, has_slot=has_slot)
+def _not_yet(error: Unavailable, *, under_way: bool) -> NotYet:
+    return NotYet(f"the network ({error})", seconds=error.retry_seconds, under_way=under_way)

@@ -76,7 +76,7 @@ class Standing:
     def require_not_quiet(self) -> None:
         if self.quiet:
             raise NotYet(
-                "envelopes from before a restore to expire", seconds=5, has_slot=self.slot is not None
+                "envelopes from before a restore to expire", seconds=5, under_way=self.slot is not None
             )
 
 

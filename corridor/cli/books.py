@@ -36,7 +36,7 @@ def verify(as_json: AsJson = False) -> None:
 
 @commands.command()
 def trial_balance(as_of: AsOf = None, as_json: AsJson = False) -> None:
-    """List every account's balance, with totals by asset. Simulated money is totalled apart."""
+    """List every account's balance. Simulated money is totalled apart."""
     from corridor.books import trial_balance
 
     report = _read(lambda connection, _: trial_balance(connection, as_of))

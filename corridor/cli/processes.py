@@ -18,7 +18,7 @@ commands = group()
 
 @commands.command()
 def demo(as_json: AsJson = False) -> None:
-    """Run payouts that complete, compensate and go to review, in a throwaway home."""
+    """Run sample payouts in a throwaway home."""
     from corridor import logs
     from corridor.sandbox.demo import run_demo
 
@@ -40,7 +40,7 @@ def sandbox(
     channels: Annotated[int, typer.Option(min=1, max=1500, help="Each sends one payment a ledger.")] = 16,
     as_json: AsJson = False,
 ) -> None:
-    """Set up a home, then serve a stand-in for Stellar and two anchors until stopped."""
+    """Serve a stand-in for Stellar and two anchors. Sets up the home if it is new."""
     from corridor import logs
     from corridor.sandbox.home import sandbox_home
     from corridor.settings import home_folder

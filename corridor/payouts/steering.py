@@ -12,7 +12,7 @@ def steered_by_bridge() -> Iterator[None]:
     try:
         yield
     except NotYet as error:
-        raise Wait(str(error), seconds=error.seconds, queued=not error.has_slot) from error
+        raise Wait(str(error), seconds=error.seconds, queued=not error.under_way) from error
     except Unavailable as error:
         raise Wait(f"an answer ({error})", seconds=error.retry_seconds) from error
     except MovementFailed as error:

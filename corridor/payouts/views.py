@@ -57,7 +57,7 @@ async def list_payouts(app: Corridor, *, status: Status | None = None, limit: in
         rows = await connection.execute(
             text(f"{_COLUMNS} {where} order by p.created_at desc limit :n"), {"n": limit}
         )
-        return await _describe_all(connection, rows.all())
+        return [payout for some in rows.partitions(1000) for payout in await _describe_all(connection, some)]
 
 
 async def _describe_all(connection: AsyncConnection, rows: Sequence[Any]) -> list[Json]:
