@@ -57,6 +57,7 @@ class TransactionRecord:
     hash: str
     inner_hash: str  # What we signed. Anyone may wrap it in a fee bump, which has a hash of its own.
     ledger: int
+    position: int  # Its paging token. Those of its operations follow it.
     closed_at: datetime
     successful: bool
     source: str
@@ -73,6 +74,7 @@ class TransactionRecord:
             hash=record.get("fee_bump_transaction", record)["hash"],
             inner_hash=record.get("inner_transaction", record)["hash"],
             ledger=record["ledger"],
+            position=int(record["paging_token"]),
             closed_at=datetime.fromisoformat(record["created_at"]),
             successful=record["successful"],
             source=record["source_account"],

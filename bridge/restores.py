@@ -5,8 +5,11 @@ once every forgotten envelope has expired, and the feed is shown to hold all tha
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 import structlog
 from sqlalchemy import text
@@ -15,10 +18,12 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 from bridge.envelopes import payments_in
 from bridge.errors import Unavailable
 from bridge.horizon import Horizon
-from bridge.records import AccountRecord, LedgerHeader
-from ledger.batching import Write, query, write_all
+from bridge.records import LedgerHeader
+from ledger.batching import Write, write_all
 
 log = structlog.get_logger()
+
+_AT_ONCE = 8
 
 _BEGIN_QUIET = """
     update stellar_history set database_identity = database_identity(), quiet_until = greatest(quiet_until, (
@@ -26,11 +31,19 @@ _BEGIN_QUIET = """
         from jsonb_to_recordset(%s) q (since timestamptz, seconds integer)
     ))
 """
-_STATE = "select database_identity <> database_identity(), quiet_until from stellar_history"
-_CHANNELS = "select account, sequence, movement is not null from channels where sequence is not null"
-_CATCH_UP_CHANNELS = """
-    update channels c set sequence = n.sequence from jsonb_to_recordset(%s) n (account text, sequence bigint)
-    where c.account = n.account and c.movement is null and c.sequence < n.sequence
+_END_QUIET = "update stellar_history set quiet_until = null where quiet_until = :until"
+_STATE = """
+    select database_identity <> database_identity(), pg_postmaster_start_time(), quiet_until
+    from stellar_history
+"""
+_CHANNELS = "select account from channels where sequence is not null"
+_CHANNEL = """
+    select sequence, movement is not null, (select cursor from stellar_feeds where kind = 'treasury')
+    from channels where account = :account
+"""
+_ADVANCE_CHANNEL = """
+    update channels set sequence = :sequence
+    where account = :account and movement is null and sequence < :sequence
 """
 
 
@@ -39,71 +52,104 @@ def begin_quiet(since: datetime, envelope_seconds: int) -> Write:
     return Write(_BEGIN_QUIET, {"since": since, "seconds": envelope_seconds})
 
 
+@dataclass
+class _Survey:
+    """One look at every channel. It keeps its progress, since Horizon may not allow it all in one go."""
+
+    occasion: tuple[datetime, datetime | None]  # When the server started, and the quiet that is to end.
+    ledger: int  # An answer from before this ledger is too old to count.
+    passed: set[str] = field(default_factory=set)
+    done: bool = False
+
+
 class RestoreWatch:
     def __init__(self, database: AsyncEngine, horizon: Horizon, envelope_seconds: int) -> None:
         self._database = database
         self._horizon = horizon
         self._envelope_seconds = envelope_seconds
-        self._channels_checked = False
+        self._survey: _Survey | None = None
 
     async def review(self, latest: LedgerHeader, *, before_sending: bool) -> None:
         """Begin or end the quiet. Call it when the feeds have just been read through `latest`."""
-        async with self._database.connect() as connection:
-            replaced, quiet_until = (await connection.execute(text(_STATE))).one()
-        # Copied files keep the database's identity, so each process also asks the channels, once.
-        unchecked = before_sending and not self._channels_checked and quiet_until is None
-        if replaced or (unchecked and await self._a_channel_is_ahead()):
-            async with self._database.begin() as connection:
-                await write_all(connection, [begin_quiet(latest.closed_at, self._envelope_seconds)])
-        elif quiet_until is not None and latest.closed_at > quiet_until:
-            await self._end_quiet(latest, quiet_until)
-        self._channels_checked |= before_sending
+        ((replaced, started_at, quiet_until),) = await self._run(_STATE)
+        occasion = started_at, quiet_until
+        if replaced:
+            await self._begin_quiet(latest)
+        elif quiet_until is None:
+            # Copied files keep the database's identity, so after each start of its server, ask the channels.
+            if before_sending and not await self._all_channels(self._is_on_record, occasion, latest):
+                await self._begin_quiet(latest)
+        elif latest.closed_at > quiet_until:
+            await self._all_channels(self._catch_up, occasion, latest)
+            await self._run(_END_QUIET, until=quiet_until)
 
-    async def _a_channel_is_ahead(self) -> bool:
-        # The network first: a live worker commits its slot before the network can show it used.
-        records = await self._on_network()
-        return any(
-            (record := records.get(account)) and record.sequence > sequence + in_use
-            for account, sequence, in_use in await self._on_record()
-        )
-
-    async def _end_quiet(self, latest: LedgerHeader, quiet_until: datetime) -> None:
-        """Horizon's servers lag one another, and a short page of payments does not say how far it reaches."""
-        records = await self._on_network()
-        async with self._database.connect() as connection:
-            cursor = await connection.scalar(text("select cursor from stellar_feeds where kind = 'treasury'"))
-        sequences = []
-        for account, on_record, _ in await self._on_record():
-            record = records.get(account)
-            if record is None or (record.as_of_ledger or 0) < latest.sequence:
-                raise Unavailable(f"{self._horizon.name} does not show channel {account} as it is now")
-            if await self._last_paid_in(account, on_record, record.sequence) > int(cursor) >> 32:
-                raise Unavailable(f"{self._horizon.name} does not yet list the payments of channel {account}")
-            sequences.append({"account": account, "sequence": record.sequence})
+    async def _begin_quiet(self, latest: LedgerHeader) -> None:
         async with self._database.begin() as connection:
-            await query(connection, _CATCH_UP_CHANNELS, sequences)
-            sql = "update stellar_history set quiet_until = null where quiet_until = :until"
-            await connection.execute(text(sql), {"until": quiet_until})
+            await write_all(connection, [begin_quiet(latest.closed_at, self._envelope_seconds)])
 
-    async def _last_paid_in(self, account: str, on_record: int, on_network: int) -> int:
-        """The ledger of the last payment that the channel made and we forgot, or 0."""
+    async def _all_channels(
+        self,
+        passes: Callable[[str, int], Awaitable[bool]],
+        occasion: tuple[datetime, datetime | None],
+        latest: LedgerHeader,
+    ) -> bool:
+        """Whether every channel `passes`, given its sequence number on the network."""
+        if self._survey is None or self._survey.occasion != occasion:
+            self._survey = _Survey(occasion, latest.sequence)
+        survey = self._survey
+
+        async def look_at(account: str) -> bool:
+            record = await self._horizon.account(account)
+            if record is None or (record.as_of_ledger or 0) < survey.ledger:
+                raise Unavailable(f"{self._horizon.name} does not show channel {account} as it is now")
+            if passed := await passes(account, record.sequence):
+                survey.passed.add(account)
+            return passed
+
+        if not survey.done:
+            left = [account for (account,) in await self._run(_CHANNELS) if account not in survey.passed]
+            for start in range(0, len(left), _AT_ONCE):
+                results = await asyncio.gather(
+                    *map(look_at, left[start : start + _AT_ONCE]), return_exceptions=True
+                )
+                if False in results:
+                    return False
+                for result in results:
+                    if isinstance(result, BaseException):
+                        raise result
+            survey.done = True
+        return True
+
+    async def _is_on_record(self, account: str, on_network: int) -> bool:
+        # Read after the network: a live worker commits its slot before the network can show it used.
+        ((sequence, in_use, _),) = await self._run(_CHANNEL, account=account)
+        return bool(on_network <= sequence + in_use)
+
+    async def _catch_up(self, account: str, on_network: int) -> bool:
+        """Horizon's servers lag one another, and a short page of payments does not say how far it reaches."""
+        ((sequence, _, cursor),) = await self._run(_CHANNEL, account=account)
+        if on_network > sequence:
+            if await self._last_payment(account, sequence, on_network) >= int(cursor):
+                raise Unavailable(f"{self._horizon.name} does not yet list the payments of channel {account}")
+            await self._run(_ADVANCE_CHANNEL, account=account, sequence=on_network)
+        return True
+
+    async def _last_payment(self, account: str, on_record: int, on_network: int) -> int:
+        """Where in history the last payment stands that the channel made and we forgot, or -1."""
         expected = on_network
-        if expected > on_record:
-            async with aclosing(self._horizon.transactions(account)) as transactions:
-                async for each in transactions:
-                    if each.source != account or each.sequence != expected:
-                        continue
-                    if each.successful and payments_in(each):
-                        return each.ledger
-                    if (expected := expected - 1) == on_record:
-                        return 0
-            raise Unavailable(f"{self._horizon.name} does not list every transaction of channel {account}")
-        return 0
+        async with aclosing(self._horizon.transactions(account)) as transactions:
+            async for each in transactions:
+                if each.source != account or each.sequence > expected:
+                    continue
+                if each.sequence < expected:
+                    break
+                if each.successful and payments_in(each):
+                    return each.position
+                if (expected := expected - 1) == on_record:
+                    return -1
+        raise Unavailable(f"{self._horizon.name} does not list every transaction of channel {account}")
 
-    async def _on_record(self) -> list[tuple[str, int, bool]]:
-        async with self._database.connect() as connection:
-            return [tuple(row) for row in await connection.execute(text(_CHANNELS))]
-
-    async def _on_network(self) -> dict[str, AccountRecord | None]:
-        accounts = [account for account, *_ in await self._on_record()]
-        return dict(zip(accounts, await asyncio.gather(*map(self._horizon.account, accounts)), strict=True))
+    async def _run(self, sql: str, **values: object) -> Sequence[Any]:
+        async with self._database.begin() as connection:
+            result = await connection.execute(text(sql), values)
+            return result.all() if result.returns_rows else []

@@ -6,7 +6,8 @@ import pytest
 from aiohttp import web
 from pydantic import SecretStr
 
-from bridge import Unavailable
+from bridge import Unavailable, restores
+from corridor.testnet import open_accounts
 from tests.waiting import until
 from tests.world import quiet_is_over
 
@@ -101,3 +102,46 @@ async def test_a_lagging_feed_cannot_release_a_hold_whose_money_has_left(world, 
     assert (payout["status"], await world.funds()) == ("manual_review", HELD)
     assert "no order is on record" in payout["reason"]
     assert (await world.app.rails.bridge.follower.catch_up()).unexplained is None
+
+
+async def test_a_worker_that_outlives_its_database_server_asks_the_channels_again(world, monkeypatch):
+    await world.pay()
+    await world.sql("update channels set sequence = sequence - 1 where number = 0")  # Older files...
+    restarted = restores._STATE.replace(
+        "pg_postmaster_start_time()", "timestamptz 'epoch'"
+    )  # ...started anew.
+    monkeypatch.setattr(restores, "_STATE", restarted)
+    assert "before a restore" in await waiting_for(world, await world.create(name="Test Refuse"))
+
+
+async def test_an_old_answer_about_a_channel_does_not_count(world):
+    horizon = await world.proxy_horizon()
+
+    async def stale(request, forward):
+        reply = await forward()
+        reply.headers["Latest-Ledger"] = "1"
+        return reply
+
+    horizon.intercept = stale
+    assert "as it is now" in await waiting_for(world, await world.create(name="Test Refuse"))
+    assert await world.funds() == HELD
+
+
+async def test_asking_the_channels_gets_through_a_rate_limit(world):
+    await open_accounts(world.app, channels=30)
+    horizon, allowance = await world.proxy_horizon(), []
+
+    async def ten_at_a_time(request, forward):
+        about_a_channel = request.path.count("/") == 2 and request.path.startswith("/accounts/")
+        if about_a_channel and not (allowance and allowance.pop()):
+            return web.Response(status=429)
+        return await forward()
+
+    horizon.intercept, follower = ten_at_a_time, world.app.rails.bridge.follower
+    for _ in range(2):
+        allowance[:] = [True] * 10
+        with pytest.raises(Unavailable, match="limiting our rate"):
+            await follower.catch_up(before_sending=True)
+    allowance[:] = [True] * 10
+    await follower.catch_up(before_sending=True)
+    assert (await world.pay())["status"] == "completed"
