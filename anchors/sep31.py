@@ -1,6 +1,7 @@
 """SEP-31: an anchor that is paid on Stellar and pays the recipient."""
 
 import re
+import sys
 import time
 from base64 import b64encode
 from decimal import Decimal
@@ -16,6 +17,7 @@ from anchors.interface import Instructions, Order, OrderRequest, Refused, Stage
 from anchors.sep10 import Identity, Login
 from anchors.transport import Reply, Transport
 from ledger import UNIT, XLM, Asset, format_amount
+from ledger.batching import Batcher
 
 _INFO_SECONDS = 300
 _STAGES = {
@@ -87,7 +89,11 @@ class Sep31Anchor:
         self._name = name
         self._login = Login(Transport(session, name), identity, home_domain, pinned_key)
         self._info: tuple[float, _Info] | None = None
-        self.close = self._login.close
+        self._readings: Batcher[None, _Info] = Batcher(self._read_info_for_all, most=sys.maxsize)
+
+    async def close(self) -> None:
+        await self._readings.close()
+        await self._login.close()
 
     async def open_order(self, request: OrderRequest) -> str:
         terms = await self._terms(request)
@@ -115,12 +121,15 @@ class Sep31Anchor:
         )
         return read_order(reply, order_id)
 
-    async def _terms(self, request: OrderRequest) -> _Terms:
+    async def _read_info_for_all(self, callers: list[None]) -> list[_Info]:
         if self._info is None or self._info[0] < time.monotonic():
             reply = await self._login.send("reading the terms", "GET", lambda at: at.orders / "info")
             self._info = time.monotonic() + _INFO_SECONDS, reply.read(_Info)
+        return [self._info[1]] * len(callers)
+
+    async def _terms(self, request: OrderRequest) -> _Terms:
         code, amount = request.asset.code, Decimal(request.amount) / UNIT
-        terms = self._info[1].receive.get(code)
+        terms = (await self._readings.submit(None)).receive.get(code)
         if terms is None or not terms.enabled:
             raise Refused(f"{self._name} does not receive {code}")
         if terms.min_amount and amount < terms.min_amount:

@@ -1,3 +1,4 @@
+import asyncio
 from decimal import Decimal
 
 import pytest
@@ -65,6 +66,11 @@ async def test_a_refused_order_gives_the_anchors_cause(like_polaris, number, cau
     like_polaris.answer("POST /sep31/transactions", polaris(number))
     with pytest.raises(Refused, match=cause):
         await like_polaris.client.open_order(REQUEST)
+
+
+async def test_many_orders_at_once_read_the_terms_once(like_polaris):
+    await asyncio.gather(*(like_polaris.client.open_order(REQUEST) for _ in range(20)))
+    assert (like_polaris.count("GET /sep31/info"), like_polaris.count("POST /sep31/transactions")) == (1, 20)
 
 
 async def test_an_order_without_an_answer_is_not_sent_again(like_polaris):
