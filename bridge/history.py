@@ -11,10 +11,9 @@ from ledger import Kind
 @dataclass(frozen=True)
 class MovementView:
     kind: str
-    status: str
     destination: str
     amount: int
-    transaction: str | None
+    transaction: str
 
 
 async def followed_account(connection: AsyncConnection, kind: Kind) -> str | None:
@@ -25,8 +24,9 @@ async def followed_account(connection: AsyncConnection, kind: Kind) -> str | Non
 
 
 async def movements_for(connection: AsyncConnection, reference: str) -> list[MovementView]:
+    """Those that have landed, in order."""
     sql = """
-        select kind, status, destination, amount, transaction from movements
-        where reference = :reference order by created_at
+        select kind, destination, amount, transaction from movements
+        where reference = :reference and transaction is not null order by created_at
     """
     return [MovementView(*row) for row in await connection.execute(text(sql), {"reference": reference})]

@@ -95,21 +95,18 @@ class Horizon:
     async def transactions(self, account: str) -> AsyncGenerator[TransactionRecord, None]:
         """The transactions that touch the account, newest first, failed ones included."""
 
-        def read(page: Json) -> list[tuple[str, TransactionRecord]]:
-            return [(record["paging_token"], TransactionRecord.read(record)) for record in _records(page)]
+        def read(page: Json) -> list[TransactionRecord]:
+            return [TransactionRecord.read(record) for record in _records(page)]
 
-        query: Json = {
-            "limit": 5,
-            "order": "desc",
-            "include_failed": "true",
-        }  # Most callers want only the last.
+        # A short first page: most callers want only the last transaction.
+        query: Json = {"limit": 5, "order": "desc", "include_failed": "true"}
         while True:
             page = await self._server.ask("GET", f"/accounts/{account}/transactions", read, params=query)
-            for _, transaction in page:
+            for transaction in page:
                 yield transaction
             if len(page) < query["limit"]:
                 return
-            query |= {"limit": PAGE, "cursor": page[-1][0]}
+            query |= {"limit": PAGE, "cursor": page[-1].position}
 
     async def submit(self, envelope_xdr: str) -> Submission:
         return await self._server.ask(

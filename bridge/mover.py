@@ -43,7 +43,7 @@ class Bridge:
         poll_seconds: float,
         envelope_seconds: int = LIFE_SECONDS,
     ) -> None:
-        self.horizon = horizon
+        self.accounts = bookkeeper.accounts
         self.treasury = bookkeeper.treasury
         self.escrow = bookkeeper.escrow
         self.follower = Follower(
@@ -51,7 +51,7 @@ class Bridge:
         )
         builder = Builder(horizon.network_passphrase, signer, max_fee)
         self._tools = Tools(horizon, self.follower, Slots(database), builder, envelope_seconds)
-        self._addresses = {Kind.TREASURY: self.treasury, Kind.ESCROW: self.escrow}
+        self._addresses = {kind: address for address, kind in self.accounts.items()}
         # The database gives out the channels. This only keeps a backlog from asking it over and over.
         self._line = asyncio.Semaphore(1)
         self._places = 1
@@ -66,7 +66,7 @@ class Bridge:
         `before_signing` is awaited before each new envelope, and can stop it by raising.
         """
         receiver, _ = split_address(movement.destination)
-        if receiver in self._addresses.values() and self._addresses.get(movement.debit.kind) != receiver:
+        if receiver in self.accounts and self._addresses.get(movement.debit.kind) != receiver:
             raise MovementFailed("the destination is one of our own accounts")
         landing = await self._drive(movement, fence, cancelling=False, before_signing=before_signing)
         if landing is None:

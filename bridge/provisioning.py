@@ -14,7 +14,6 @@ from bridge.bookkeeping import fee_entry
 from bridge.envelopes import LIFE_SECONDS, Builder, Slot, sdk_asset
 from bridge.errors import BridgeError, Unavailable
 from bridge.horizon import Horizon, result_code
-from bridge.movement import NO_MEMO, Memo
 from bridge.records import AccountRecord, TransactionRecord
 from ledger import Asset, Kind
 
@@ -86,7 +85,7 @@ async def open_channels(
 
 
 async def transact(
-    horizon: Horizon, builder: Builder, account: str, operations: Sequence[Operation], memo: Memo = NO_MEMO
+    horizon: Horizon, builder: Builder, account: str, operations: Sequence[Operation]
 ) -> TransactionRecord:
     """Send one envelope from the account's own sequence, and wait for it to succeed.
 
@@ -94,7 +93,7 @@ async def transact(
     """
     slot = Slot(account, (await _existing(horizon, account)).sequence + 1)
     max_time = int((await horizon.latest_ledger()).closed_at.timestamp()) + LIFE_SECONDS
-    envelope = await builder.build(slot, operations, max_time, memo)
+    envelope = await builder.build(slot, operations, max_time)
     give_up_at = time.monotonic() + 2 * LIFE_SECONDS
     queued = False
     while (transaction := await horizon.transaction(envelope.hash)) is None:

@@ -55,7 +55,7 @@ async def get_customer(app: "Corridor", name: str, *, at: datetime | None = None
     async with app.database.connect() as connection:
         deposit_id = await require_customer(connection, name)
         held = await ledger.balances(connection, name, at=at)
-    assets = {app.settings.asset(code) for code in app.settings.assets}
+    assets = set(app.settings.all_assets)
     assets |= {account.asset for account in held if account.kind is Kind.AVAILABLE}
     balances = [
         Balance(

@@ -35,12 +35,11 @@ class Rails:
         cleanup.push_async_callback(session.close)
 
         self.horizon = Horizon(session, required(settings.horizon_url, "horizon_url"), network)
-        assets = {settings.asset(code) for code in settings.assets}
         self.bridge = Bridge(
             database,
             self.horizon,
             self.signer,
-            Bookkeeper(treasury.public_key, escrow.public_key, assets, owners_of),
+            Bookkeeper(treasury.public_key, escrow.public_key, settings.all_assets, owners_of),
             max_fee=settings.max_fee_stroops,
             poll_seconds=settings.horizon_poll_seconds,
         )

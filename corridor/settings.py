@@ -110,6 +110,10 @@ class Settings(_Section):
                 raise ValueError(f"route {name} leaves the hub, so far_side_url must be set")
         return self
 
+    @property
+    def all_assets(self) -> list[Asset]:
+        return [self.asset(code) for code in self.assets]
+
     def asset(self, code: str | None) -> Asset:
         """The asset with this code; without one, the only asset."""
         if code is None and len(self.assets) == 1:

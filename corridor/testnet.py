@@ -12,24 +12,22 @@ from corridor.customers import get_customer
 from corridor.errors import CorridorError
 from corridor.rails import keypair
 from corridor.settings import PUBLIC_NETWORK, required
-from ledger import Kind, format_amount, parse_amount
+from ledger import format_amount, parse_amount
 
 
 async def open_accounts(app: Corridor, *, channels: int) -> None:
     """Create the treasury, the escrow and at least this many channels, unless they exist."""
     horizon, bridge, settings = app.rails.horizon, app.rails.bridge, app.settings
     builder = Builder(horizon.network_passphrase, app.rails.signer, settings.max_fee_stroops)
-    assets = [settings.asset(code) for code in settings.assets]
-    accounts = {bridge.treasury: Kind.TREASURY, bridge.escrow: Kind.ESCROW}
     await horizon.check_network()
-    await begin_following(app.database, horizon, accounts)
+    await begin_following(app.database, horizon, bridge.accounts)
 
     async def open_one(account: str) -> None:
         if await horizon.account(account) is None:
             await horizon.friendbot(account)
-        await trust(app.database, horizon, builder, account, accounts[account], assets)
+        await trust(app.database, horizon, builder, account, bridge.accounts[account], settings.all_assets)
 
-    await asyncio.gather(*map(open_one, accounts))
+    await asyncio.gather(*map(open_one, bridge.accounts))
     seed = required(settings.channel_seed, "channel_seed").get_secret_value()
     addresses = [channel_keypair(seed, number).public_key for number in range(channels)]
     await open_channels(app.database, horizon, builder, bridge.treasury, addresses)
@@ -59,6 +57,6 @@ async def fund_customer(app: Corridor, name: str, amount: str, asset_code: str |
         horizon.network_passphrase, LocalSigner([carrier, issuer]), app.settings.max_fee_stroops
     )
     transaction = await transact(horizon, builder, carrier.public_key, [payment])
-    if (await bridge.follower.catch_up()).ledger < transaction.ledger:
-        await bridge.follower.past(transaction.ledger - 1)
+    await bridge.follower.catch_up()
+    await bridge.follower.past(transaction.ledger - 1)  # At once, unless that reading was a lagging server's.
     return transaction.hash

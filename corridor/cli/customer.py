@@ -1,6 +1,5 @@
 """`corridor customer`"""
 
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,6 +10,7 @@ from corridor.cli.times import AsOf
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
+    from corridor.customers import Customer
 
 commands = group("Customers and their balances.")
 
@@ -21,8 +21,7 @@ def create(name: str, as_json: AsJson = False) -> None:
     from corridor.customers import create_customer
 
     async def action(app: "Corridor") -> dict[str, Any]:
-        await create_customer(app, name)
-        return await _describe(app, name)
+        return await _describe(app, await create_customer(app, name))
 
     _print(with_corridor(action), as_json)
 
@@ -35,11 +34,12 @@ def fund(
     as_json: AsJson = False,
 ) -> None:
     """On a test network, make a real deposit and wait until it is credited."""
+    from corridor.customers import get_customer
     from corridor.testnet import fund_customer
 
     async def action(app: "Corridor") -> dict[str, Any]:
         transaction = await fund_customer(app, name, amount, asset)
-        return await _describe(app, name) | {"transaction": transaction}
+        return await _describe(app, await get_customer(app, name)) | {"transaction": transaction}
 
     _print(with_corridor(action), as_json)
 
@@ -47,14 +47,18 @@ def fund(
 @commands.command()
 def show(name: str, as_of: AsOf = None, as_json: AsJson = False) -> None:
     """Show a customer's balances, and where they deposit."""
-    _print(with_corridor(lambda app: _describe(app, name, as_of)), as_json)
+    from corridor.customers import get_customer
+
+    async def action(app: "Corridor") -> dict[str, Any]:
+        return await _describe(app, await get_customer(app, name, at=as_of))
+
+    _print(with_corridor(action), as_json)
 
 
-async def _describe(app: "Corridor", name: str, at: datetime | None = None) -> dict[str, Any]:
-    from corridor.customers import deposit_instructions, get_customer
+async def _describe(app: "Corridor", customer: "Customer") -> dict[str, Any]:
+    from corridor.customers import deposit_instructions
     from ledger import format_amount
 
-    customer = await get_customer(app, name, at=at)
     return {
         "name": customer.name,
         "deposit": await deposit_instructions(app, customer),

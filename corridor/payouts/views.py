@@ -44,7 +44,6 @@ async def get_payout(app: Corridor, payout_id: str) -> Json:
                 "amount": format_amount(each.amount),
             }
             for each in movements
-            if each.transaction
         ],
         "entries": [_entry(each) for each in entries],
     }

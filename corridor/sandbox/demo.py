@@ -83,8 +83,8 @@ async def _balances(app: Corridor) -> dict[str, str]:
 
 
 async def _on_network(app: Corridor) -> dict[Kind, dict[ledger.Asset, int]]:
-    addresses = {Kind.TREASURY: app.rails.bridge.treasury, Kind.ESCROW: app.rails.bridge.escrow}
-    records = {kind: await app.rails.horizon.account(address) for kind, address in addresses.items()}
+    accounts = app.rails.bridge.accounts
+    records = {kind: await app.rails.horizon.account(address) for address, kind in accounts.items()}
     return {kind: record.balances if record else {} for kind, record in records.items()}
 
 
