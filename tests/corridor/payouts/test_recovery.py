@@ -126,3 +126,63 @@ async def test_a_far_funding_whose_reply_was_lost_is_found(world):
     await world.reopen(far_side_url=far_side.url)
     assert (await world.pay("ngn"))["status"] == "completed"
     assert [method for method, _ in far_side.requests] == ["GET", "PUT", "GET"]
+
+
+@pytest.mark.parametrize(("route", "effect"), [("mxn", "order"), ("mxn", "envelope"), ("ngn", "far funding")])
+async def test_a_request_that_arrives_after_another_worker_has_finished_pays_nothing(
+    world, monkeypatch, route, effect
+):
+    if effect == "order":
+        proxy = await world.proxy_orders(route, monkeypatch)
+    elif effect == "envelope":
+        proxy = await world.proxy_horizon()
+    else:
+        proxy = await world.proxy(world.sandbox.far_side_url)
+        await world.reopen(far_side_url=proxy.url)
+    held, let_through, arrived = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    async def hold_the_first(request, forward):
+        if request.method == "GET" or held.is_set():
+            return await forward()
+        held.set()
+        await let_through.wait()
+        reply = await forward()
+        arrived.set()
+        return reply
+
+    proxy.intercept = hold_the_first
+    payout_id = await world.create(route)
+    late = world.start(world.app.engine.run(payout_id))
+    await held.wait()
+    await world.reopen()
+    await world.sql("update sagas set wake_at = now()")  # The first worker's lease runs out.
+    finished = await world.finish(payout_id)
+    let_through.set()
+    await arrived.wait()
+
+    assert await late == finished["status"] == "completed"
+    assert await world.payout(payout_id) == finished
+    assert (len(await world.sent()), len(world.deliveries(route))) == (1, 1)
+    await world.assert_books_are_true()
+
+
+async def test_a_way_back_that_keeps_failing_is_stuck_with_the_money_in_escrow(world):
+    await world.reopen(saga_undo_retries=2)
+    horizon = await world.proxy_horizon()
+
+    async def fill_the_treasury_first(request, forward):
+        if request.method == "POST" and await world.sent():  # The refund: leave it no room.
+            horizon.intercept = None
+            await world.stellar.send(world.treasury_key, sdk.ChangeTrust(world.stellar.usdc, "4900"))
+        return await forward()
+
+    horizon.intercept = fill_the_treasury_first
+    payout = await world.pay("ngn", name="Test Refuse")
+    assert (payout["status"], payout["outcome"]) == ("stuck", "pending")
+    assert "cannot be paid; then undoing bridge.simulated failed" in payout["reason"]
+    assert "PAYMENT_LINE_FULL" in payout["reason"]
+    assert await world.funds() == ("4899.7500000", "100.2500000")
+    assert (
+        await world.booked(Kind.ESCROW) == await world.stellar.balance(world.escrow, "USDC") == "100.0000000"
+    )
+    assert await world.sql("select movement from channels") == [(None,), (None,)]
