@@ -101,7 +101,7 @@ class Sandbox:
             for terms in (MXN, NGN):
                 anchor = draft.create(_anchor_keypair(database, terms).public_key, STARTING_BALANCE)
                 anchor.trustlines[self._usdc] = Trustline(0, MAX_AMOUNT, draft.ledger)
-            remainder = TOTAL_COINS - sum(account.balance for account in draft.changed.values())
+            remainder = TOTAL_COINS - sum(account.balance for account in draft.changed.values() if account)
             for funder in funders:
                 draft.create(funder.public_key, remainder // FUNDERS)
 

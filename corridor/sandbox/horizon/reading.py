@@ -8,7 +8,6 @@ from stellar_sdk import StrKey
 from corridor.sandbox.horizon import resources
 from corridor.sandbox.horizon.feeds import PAGING, base_url, hal_reply, parse_number, serve_feed, wants_stream
 from corridor.sandbox.horizon.problems import Problem, allow_parameters, invalid, not_found
-from corridor.sandbox.network.accounts import Account
 from corridor.sandbox.network.core import Network
 from corridor.sandbox.network.history import Page
 from corridor.sandbox.network.ledgers import TRANSACTION_STEP
@@ -47,7 +46,10 @@ class Reading:
 
     async def _account(self, request: web.Request) -> web.Response:
         _expect_plain(request)
-        response = hal_reply(resources.account(base_url(request), self._named_account(request)))
+        account = self._network.accounts.get(self._named_account(request))
+        if account is None:
+            raise not_found("account")
+        response = hal_reply(resources.account(base_url(request), account))
         response.headers["Latest-Ledger"] = str(self._network.latest.sequence)
         return response
 
@@ -87,17 +89,18 @@ class Reading:
 
     def _scope(self, request: web.Request) -> Page:
         if "account" in request.match_info:
-            return Page(account=self._named_account(request).id)
+            return Page(account=self._named_account(request))
         if "hash" in request.match_info:
             start = int(self._named_transaction(request)["paging_token"])
             # Horizon lists a transaction's own payments even if it failed.
             return Page(after=start, before=start + TRANSACTION_STEP, include_failed=True)
         return Page()
 
-    def _named_account(self, request: web.Request) -> Account:
+    def _named_account(self, request: web.Request) -> str:
+        """Return an address that exists or has a history, as a merged account does."""
         account_id = request.match_info["account"]
-        if account := self._network.accounts.get(account_id):
-            return account
+        if account_id in self._network.accounts or self._history.mentions(account_id):
+            return account_id
         if not StrKey.is_valid_ed25519_public_key(account_id):
             raise invalid("account_id", "must be an address that starts with G")
         raise not_found("account")

@@ -41,34 +41,42 @@ class Draft:
         self._beneath = beneath
         self.ledger = ledger
         self.close_time = close_time
-        self.changed: dict[str, Account] = {}
+        self.changed: dict[str, Account | None] = {}  # None once removed
+
+    @property
+    def starting_sequence(self) -> int:
+        """The sequence number of an account that is created in this ledger."""
+        return self.ledger << 32
 
     def get(self, account_id: str) -> Account | None:
-        return self.changed.get(account_id) or self._beneath(account_id)
+        return self.changed[account_id] if account_id in self.changed else self._beneath(account_id)
 
     def create(self, account_id: str, balance: int) -> Account:
-        self.changed[account_id] = Account(
+        account = self.changed[account_id] = Account(
             account_id,
             balance,
-            sequence=self.ledger << 32,
+            sequence=self.starting_sequence,
             modified_ledger=self.ledger,
             modified_time=self.close_time,
         )
-        return self.changed[account_id]
+        return account
+
+    def remove(self, account_id: str) -> None:
+        self.changed[account_id] = None
 
     def edit(self, account_id: str) -> Account:
+        account = self.get(account_id)
+        if account is None:
+            raise KeyError(account_id)
         if account_id not in self.changed:
-            account = self._beneath(account_id)
-            if account is None:
-                raise KeyError(account_id)
-            self.changed[account_id] = replace(
+            account = self.changed[account_id] = replace(
                 account,
                 modified_ledger=self.ledger,
                 modified_time=self.close_time,
                 trustlines=dict(account.trustlines),
                 data=dict(account.data),
             )
-        return self.changed[account_id]
+        return account
 
     def set_sequence(self, account_id: str, sequence: int) -> None:
         account = self.edit(account_id)

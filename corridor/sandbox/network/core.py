@@ -30,7 +30,7 @@ class Network:
             draft = Draft(lambda _: None, 1, int(time.time()))
             genesis(draft)
             first = Ledger.genesis(secrets.token_bytes(32), draft.close_time, capacity)
-            history.store(first, [], draft.changed.values())
+            history.store(first, [], draft.changed)
         self.accounts: dict[str, Account] = history.accounts()
         self.latest = history.ledgers(Page(descending=True, limit=1))[0]
 
@@ -46,8 +46,12 @@ class Network:
         ledger = self.latest.followed_by(applied, draft.close_time, self.capacity)
 
         # Stored first: no client may see a ledger that a crash could take back.
-        self.history.store(ledger, applied, draft.changed.values())
-        self.accounts.update(draft.changed)
+        self.history.store(ledger, applied, draft.changed)
+        for account_id, account in draft.changed.items():
+            if account:
+                self.accounts[account_id] = account
+            else:
+                self.accounts.pop(account_id, None)
         self.latest = ledger
         self._queue.ledger_closed(ledger.sequence, queued)
         self._closed.set()

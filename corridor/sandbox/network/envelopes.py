@@ -12,6 +12,7 @@ from stellar_sdk.xdr import Memo
 
 from corridor.sandbox.network.operations import (
     NATIVE,
+    AccountMerge,
     BumpSequence,
     ChangeTrust,
     CreateAccount,
@@ -181,6 +182,8 @@ def _operation(operation: xdr.Operation, default_source: Party) -> Operation:
         return Payment(source, _party(payment.destination), _asset(payment.asset), payment.amount.int64)
     if create := body.create_account_op:
         return CreateAccount(source, _account(create.destination), create.starting_balance.int64)
+    if into := body.destination:
+        return AccountMerge(source, _party(into))
     if trust := body.change_trust_op:
         if trust.line.liquidity_pool:
             raise NotModelled("liquidity pools")

@@ -1,7 +1,7 @@
 """The network on disk: accounts as they are now, and every ledger, transaction and payment so far."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import orjson
 from corridor.sandbox.formats import format_time
 from corridor.sandbox.network.accounts import Account, Trustline
 from corridor.sandbox.network.ledgers import LEDGER_STEP, Applied, Ledger
-from corridor.sandbox.network.operations import CreateAccount, Payment
+from corridor.sandbox.network.operations import Transfer
 from corridor.sandbox.network.records import payment_record, transaction_record
 from corridor.sandbox.serving import Json
 
@@ -89,14 +89,12 @@ class History:
         self._database = database
         database.executescript(_SCHEMA)
 
-    def store(self, ledger: Ledger, applied: list[Applied], changed: Iterable[Account]) -> None:
+    def store(self, ledger: Ledger, applied: list[Applied], changed: Mapping[str, Account | None]) -> None:
         created_at = format_time(ledger.close_time)
         with self._database:
             self._insert("ledgers", *astuple(ledger))
-            self._database.executemany(
-                "REPLACE INTO accounts VALUES (?, ?)",
-                ((account.id, orjson.dumps(account, default=tuple)) for account in changed),
-            )
+            for account_id, account in changed.items():
+                self._store_account(account_id, account)
             for each in applied:
                 self._store_transaction(each, created_at)
                 self._store_payments(each, created_at)
@@ -108,6 +106,12 @@ class History:
             state["trustlines"] = {asset: Trustline(*line) for asset, line in state["trustlines"].items()}
             accounts[state["id"]] = Account(**state)
         return accounts
+
+    def mentions(self, account: str) -> bool:
+        found = self._database.execute(
+            "SELECT 1 FROM account_transactions WHERE account = ? LIMIT 1", (account,)
+        )
+        return found.fetchone() is not None
 
     def ledger(self, sequence: int) -> Ledger | None:
         row = self._database.execute("SELECT * FROM ledgers WHERE sequence = ?", (sequence,)).fetchone()
@@ -166,6 +170,13 @@ class History:
             vars(page),
         ).fetchall()
 
+    def _store_account(self, account_id: str, account: Account | None) -> None:
+        if account:
+            state = orjson.dumps(account, default=tuple)
+            self._database.execute("REPLACE INTO accounts VALUES (?, ?)", (account_id, state))
+        else:
+            self._database.execute("DELETE FROM accounts WHERE id = ?", (account_id,))
+
     def _store_transaction(self, applied: Applied, created_at: str) -> None:
         envelope = applied.envelope
         self._insert(
@@ -186,7 +197,7 @@ class History:
 
     def _store_payments(self, applied: Applied, created_at: str) -> None:
         for payment_id, operation in enumerate(applied.envelope.operations, start=applied.id + 1):
-            if isinstance(operation, Payment | CreateAccount):
+            if isinstance(operation, Transfer):
                 record = orjson.dumps(payment_record(payment_id, operation, applied, created_at))
                 self._insert("payments", payment_id, applied.result.successful, applied.id, record)
                 for account in operation.participants:

@@ -1,4 +1,4 @@
-"""The five operations that the sandbox models. Each answers with one of Horizon's result codes."""
+"""The operations that the sandbox models. Each answers with one of Horizon's result codes."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -98,12 +98,9 @@ class Payment(Operation):
         return SUCCESS if self.asset and self.amount > 0 else "op_malformed"
 
     def apply(self, draft: Draft, source: Account) -> str:
-        destination = draft.get(self.destination.account)
-        if destination is None:
-            return "op_no_destination"
-        if failure := self._cannot_receive(destination) or self._cannot_send(source):
+        if failure := self._cannot_receive(draft) or self._cannot_send(source):
             return failure
-        self._add(draft, destination.id, self.amount)
+        self._add(draft, self.destination.account, self.amount)
         self._add(draft, source.id, -self.amount)
         return SUCCESS
 
@@ -111,8 +108,14 @@ class Payment(Operation):
     def participants(self) -> set[str]:
         return {self.source.account, self.destination.account}
 
-    def _cannot_receive(self, destination: Account) -> str | None:
-        if self.asset == NATIVE or destination.id == issuer_of(self.asset):
+    def _cannot_receive(self, draft: Draft) -> str | None:
+        # An asset can be burned even after its issuer was merged away.
+        if self.destination.account == issuer_of(self.asset):
+            return None
+        destination = draft.get(self.destination.account)
+        if destination is None:
+            return "op_no_destination"
+        if self.asset == NATIVE:
             return None
         line = destination.trustlines.get(self.asset)
         if line is None:
@@ -153,20 +156,17 @@ class ChangeTrust(Operation):
 
     def apply(self, draft: Draft, source: Account) -> str:
         line = source.trustlines.get(self.asset)
-        if line is None:
-            if self.limit == 0:
-                return "op_invalid_limit"
-            if draft.get(issuer_of(self.asset)) is None:
-                return "op_no_issuer"
-            if failure := _no_room_for_subentry(source):
-                return failure
         balance = line.balance if line else 0
-        if self.limit < balance:
+        if self.limit < balance or (line is None and self.limit == 0):
             return "op_invalid_limit"
         if self.limit == 0:
             del draft.edit(source.id).trustlines[self.asset]
-        else:
-            draft.edit(source.id).trustlines[self.asset] = Trustline(balance, self.limit, draft.ledger)
+            return SUCCESS
+        if draft.get(issuer_of(self.asset)) is None:
+            return "op_no_issuer"
+        if line is None and (failure := _no_room_for_subentry(source)):
+            return failure
+        draft.edit(source.id).trustlines[self.asset] = Trustline(balance, self.limit, draft.ledger)
         return SUCCESS
 
 
@@ -214,6 +214,45 @@ class ManageData(Operation):
         else:
             draft.edit(source.id).data[self.name] = self.value
         return SUCCESS
+
+
+@dataclass(frozen=True)
+class AccountMerge(Operation):
+    TYPE = OperationType.ACCOUNT_MERGE
+    # It goes on with op_dest_full, which takes an open offer: all the XLM there is fits in one balance.
+    CODES = (
+        SUCCESS,
+        "op_malformed",
+        "op_no_account",
+        "op_immutable_set",
+        "op_has_sub_entries",
+        "op_seq_num_too_far",
+    )
+
+    destination: Party
+
+    def check(self) -> str:
+        return "op_malformed" if self.destination.account == self.source.account else SUCCESS
+
+    def apply(self, draft: Draft, source: Account) -> str:
+        if draft.get(self.destination.account) is None:
+            return "op_no_account"
+        if source.subentries:
+            return "op_has_sub_entries"
+        # Created again, the account must not go back to sequence numbers that it has used.
+        if source.sequence >= draft.starting_sequence:
+            return "op_seq_num_too_far"
+        draft.edit(self.destination.account).balance += source.balance
+        draft.remove(source.id)
+        return SUCCESS
+
+    @property
+    def participants(self) -> set[str]:
+        return {self.source.account, self.destination.account}
+
+
+# What Horizon lists under /payments.
+Transfer = CreateAccount | Payment | AccountMerge
 
 
 def _no_room_for_subentry(account: Account) -> str | None:

@@ -7,7 +7,7 @@ from stellar_sdk import xdr
 from corridor.sandbox.formats import format_amount, format_time
 from corridor.sandbox.network.envelopes import Envelope
 from corridor.sandbox.network.ledgers import LEDGER_STEP, Applied
-from corridor.sandbox.network.operations import NATIVE, CreateAccount, Party, Payment
+from corridor.sandbox.network.operations import NATIVE, AccountMerge, CreateAccount, Party, Transfer
 from corridor.sandbox.serving import Json
 
 # The sandbox keeps no metadata, but parsers expect the field: this is an empty list of changes.
@@ -48,9 +48,7 @@ def transaction_record(applied: Applied, created_at: str) -> Json:
     return record
 
 
-def payment_record(
-    payment_id: int, operation: Payment | CreateAccount, applied: Applied, created_at: str
-) -> Json:
+def payment_record(payment_id: int, operation: Transfer, applied: Applied, created_at: str) -> Json:
     record = {
         "id": str(payment_id),
         "paging_token": str(payment_id),
@@ -66,6 +64,11 @@ def payment_record(
             "starting_balance": format_amount(operation.starting_balance),
             **_party_fields("funder", operation.source),
             "account": operation.destination,
+        }
+    if isinstance(operation, AccountMerge):
+        return record | {
+            **_party_fields("account", operation.source),
+            **_party_fields("into", operation.destination),
         }
     return record | {
         **asset_fields(operation.asset),

@@ -2,12 +2,13 @@
 
 import struct
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from stellar_sdk.xdr import OperationResultCode, TransactionResultCode
 
 from corridor.sandbox.network.envelopes import Envelope
-from corridor.sandbox.network.operations import Operation
+from corridor.sandbox.network.operations import SUCCESS, AccountMerge, Operation
 
 _TRANSACTION_CODES = {
     "tx_fee_bump_inner_success": TransactionResultCode.txFEE_BUMP_INNER_SUCCESS,
@@ -37,6 +38,8 @@ class Result:
     code: str
     operations: tuple[str, ...] = ()
     inner: "Result | None" = None
+    # The XLM that each operation's source held just before it ran. Empty if none ran.
+    source_balances: tuple[int, ...] = ()
 
     @property
     def successful(self) -> bool:
@@ -64,11 +67,15 @@ class Result:
             packed += bytes.fromhex(envelope.inner.hash) + self.inner.to_xdr(envelope, inner_fee)
         elif self.operations:
             packed += struct.pack(">I", len(self.operations))
-            packed += b"".join(map(_operation_result, envelope.operations, self.operations))
+            balances = self.source_balances or repeat(0)
+            packed += b"".join(map(_operation_result, envelope.operations, self.operations, balances))
         return packed + _NO_EXTENSION
 
 
-def _operation_result(operation: Operation, code: str) -> bytes:
+def _operation_result(operation: Operation, code: str, source_balance: int) -> bytes:
     if code in _CODES_OF_ANY_OPERATION:
         return struct.pack(">i", _CODES_OF_ANY_OPERATION[code])
-    return struct.pack(">iii", OperationResultCode.opINNER, operation.TYPE, -operation.CODES.index(code))
+    packed = struct.pack(">iii", OperationResultCode.opINNER, operation.TYPE, -operation.CODES.index(code))
+    if isinstance(operation, AccountMerge) and code == SUCCESS:
+        packed += struct.pack(">q", source_balance)
+    return packed

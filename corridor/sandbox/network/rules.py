@@ -67,7 +67,7 @@ def _source_fault(envelope: Envelope, draft: Draft, fees_owed: int) -> str | Non
     source = draft.get(envelope.source)
     if source is None:
         return "tx_no_source_account"
-    if envelope.sequence != source.sequence + 1:
+    if envelope.sequence != source.sequence + 1 or envelope.sequence == draft.starting_sequence:
         return "tx_bad_seq"
     if source.id not in envelope.inner.signers:
         return "tx_bad_auth"
@@ -89,17 +89,21 @@ def charge_fee(envelope: Envelope, draft: Draft, base_fee: int) -> int:
 
 def apply(envelope: Envelope, draft: Draft) -> Result:
     """Use up the sequence number, then carry out all of the operations or none."""
-    # An earlier transaction in this ledger may have bumped the sequence.
-    if envelope.sequence != draft.edit(envelope.source).sequence + 1:
+    # An earlier transaction in this ledger may have merged the source away, or bumped its sequence.
+    account = draft.get(envelope.source)
+    if account is None:
+        return Result("tx_no_source_account").seen_through(envelope)
+    if envelope.sequence != account.sequence + 1:
         return Result("tx_bad_seq").seen_through(envelope)
     draft.set_sequence(envelope.source, envelope.sequence)
 
     attempt = Draft(draft.get, draft.ledger, draft.close_time)
-    codes = []
+    codes, balances = [], []
     for operation in envelope.operations:
         source = attempt.get(operation.source.account)
+        balances.append(source.balance if source else 0)
         codes.append(operation.apply(attempt, source) if source else "op_no_source_account")
-    if set(codes) != {SUCCESS}:
-        return Result("tx_failed", tuple(codes)).seen_through(envelope)
-    draft.changed.update(attempt.changed)
-    return Result("tx_success", tuple(codes)).seen_through(envelope)
+    code = "tx_success" if set(codes) == {SUCCESS} else "tx_failed"
+    if code == "tx_success":
+        draft.changed.update(attempt.changed)
+    return Result(code, tuple(codes), source_balances=tuple(balances)).seen_through(envelope)

@@ -1,7 +1,9 @@
 """What transactions do once they are in a ledger."""
 
+import pytest
 from stellar_sdk import Asset, Keypair, MuxedAccount, xdr
 from stellar_sdk.operation import BumpSequence, ChangeTrust, CreateAccount, ManageData, Payment
+from stellar_sdk.sep.exceptions import AccountRequiresMemoError
 
 from tests.corridor.sandbox.client import NOTHING, XLM
 
@@ -93,6 +95,18 @@ async def test_data_entries_are_set_and_deleted(client, alice):
     await client.send(alice, ManageData("gone", None))
     account = (await client.get(f"/accounts/{alice.public_key}")).body
     assert (account["data"], account["subentry_count"]) == ({"kept": "MQ=="}, 1)
+
+
+async def test_a_trustline_shows_its_limit(client, alice):
+    for limit, shown in [(None, "922337203685.4775807"), ("12.5", "12.5000000")]:
+        await client.send(alice, ChangeTrust(client.usdc, limit))
+        assert (await client.get(f"/accounts/{alice.public_key}")).body["balances"][0]["limit"] == shown
+
+
+async def test_the_sdk_sees_that_an_account_requires_a_memo(client, alice, bob):
+    await client.send(bob, ManageData("config.memo_required", "1"))
+    with pytest.raises(AccountRequiresMemoError):
+        await client.server.submit_transaction(await client.build(alice, Payment(bob.public_key, XLM, "1")))
 
 
 async def test_a_bumped_sequence_spoils_a_transaction_later_in_the_same_ledger(client, alice, bob):

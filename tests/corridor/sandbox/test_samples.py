@@ -1,7 +1,7 @@
 """The sandbox's replies have the field names and types of replies from real servers."""
 
 from stellar_sdk import Account, Keypair, MuxedAccount, TransactionBuilder
-from stellar_sdk.operation import Payment
+from stellar_sdk.operation import AccountMerge, Payment
 
 from corridor.sandbox.horizon import submitting
 from tests.corridor.sandbox.client import NOTHING, XLM, AnchorClient
@@ -90,6 +90,11 @@ async def test_payments(client):
     [joined] = await client.records("/payments", order="desc", limit=1, join="transactions")
     assert set(joined) - {"transaction"} == set(horizon("op_payment_muxed_EDITED"))
     assert set(joined["transaction"]) >= set(horizon("op_payment_joined_hash_memo_EDITED")["transaction"])
+
+
+async def test_a_merge(client, alice, bob):
+    await client.send(alice, AccountMerge(bob.public_key))
+    assert_like((await client.records("/payments"))[-1], horizon("op_account_merge"))
 
 
 async def test_submissions_and_problems(client, alice, monkeypatch):
