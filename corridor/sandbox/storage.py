@@ -20,6 +20,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS secrets (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS ports (service TEXT PRIMARY KEY, port INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS outside_network (passphrase TEXT PRIMARY KEY);
 """
 
 
@@ -41,6 +42,20 @@ def open_database(folder: Path) -> Iterator[sqlite3.Connection]:
             raise CorridorError(f"Cannot keep the sandbox in {folder}: {error}") from error
         database.row_factory = sqlite3.Row
         yield database
+
+
+def claim_folder(database: sqlite3.Connection, folder: Path, passphrase: str | None) -> None:
+    """Tie the folder to the outside network with this passphrase, or with None, to a network of its own."""
+    outside = database.execute("SELECT passphrase FROM outside_network").fetchone()
+    if outside and outside["passphrase"] != passphrase:
+        raise CorridorError(
+            f"{folder} holds anchors for the network {outside['passphrase']!r}: use another folder"
+        )
+    if passphrase is not None:
+        if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'ledgers'").fetchone():
+            raise CorridorError(f"{folder} holds a full sandbox with its own network: use another folder")
+        with database:
+            database.execute("INSERT OR IGNORE INTO outside_network VALUES (?)", (passphrase,))
 
 
 def stored_secret(database: sqlite3.Connection, name: str) -> bytes:

@@ -50,7 +50,7 @@ class Order:
     anchor: str
     client: str
     recipient: str
-    amount: int
+    amount: int  # in stroops
     memo: str  # a hash, in base64
     started_at: float
     status: str = "pending_sender"
@@ -145,6 +145,16 @@ class Orders:
                 self._update(order, status="refunded", refund_id=refund_id, refund_due=None)
             else:
                 self._update(order, status="error", message="the refund failed", refund_due=None)
+
+    def forget_funders(self) -> None:
+        """Leave nobody to refund: what they paid is gone. Runs in the rail's transaction."""
+        self._database.execute("UPDATE orders SET funder = NULL WHERE anchor = ?", (self.terms.name,))
+
+    def all(self) -> list[Order]:
+        rows = self._database.execute(
+            "SELECT * FROM orders WHERE anchor = ? ORDER BY rowid", (self.terms.name,)
+        )
+        return [Order(*row) for row in rows]
 
     def deliveries(self) -> list[Delivery]:
         rows = self._database.execute(

@@ -38,6 +38,10 @@ class Anchor:
         """Return every payout made to a recipient, oldest first, even if it later bounced."""
         return self._orders.deliveries()
 
+    def orders(self) -> list[Order]:
+        """Return every order, oldest first. Unlike a client's read, this sets off no bounce."""
+        return self._orders.all()
+
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/.well-known/stellar.toml", self._stellar_toml),

@@ -4,15 +4,16 @@ import sqlite3
 from base64 import b64decode
 from contextlib import aclosing
 
-from stellar_sdk import Account, Asset, Keypair, TransactionBuilder
+from stellar_sdk import Account, Asset, Keypair, TransactionBuilder, TransactionEnvelope
 
-from corridor.sandbox.anchor.horizon_client import HorizonClient
+from corridor.sandbox.anchor.horizon_client import HorizonClient, HorizonError
 from corridor.sandbox.anchor.orders import Funding, Order, Orders
 from corridor.sandbox.formats import format_amount, parse_amount
 from corridor.sandbox.serving import Json
 
-# High enough that a refund gets into a full ledger.
-_REFUND_BID = 1_000_000
+# High enough to get into a full ledger.
+BID = 1_000_000
+
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS cursors (account TEXT PRIMARY KEY, cursor TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS refund_envelopes (order_id TEXT PRIMARY KEY, envelope TEXT NOT NULL);
@@ -44,31 +45,59 @@ class StellarRail:
                     )
 
     async def refund(self, order: Order) -> str | None:
-        """Send the money back, once: an order only ever has one envelope, stored before it is sent."""
+        """Send the money back, once: an order has one envelope that can land, stored before it is sent."""
+        if order.funder is None:
+            return None
         row = self._database.execute(
             "SELECT envelope FROM refund_envelopes WHERE order_id = ?", (order.id,)
         ).fetchone()
-        if row:
-            return await self._horizon.submit(row["envelope"])
-        envelope = self._sign_refund(order, await self._horizon.sequence(self._orders.account))
-        with self._database:
-            self._database.execute("INSERT INTO refund_envelopes VALUES (?, ?)", (order.id, envelope))
-        return await self._horizon.submit(envelope)
+        envelope = row["envelope"] if row else await self._store_refund(order, order.funder)
+        try:
+            return await self._horizon.submit(envelope)
+        except HorizonError as error:
+            if error.result_code == "tx_bad_seq" and await self._is_displaced(envelope):
+                with self._database:
+                    self._database.execute("DELETE FROM refund_envelopes WHERE order_id = ?", (order.id,))
+            raise
 
-    def _sign_refund(self, order: Order, sequence: int) -> str:
-        if order.funder is None:
-            raise ValueError(f"order {order.id} was not funded on Stellar")
+    async def _is_displaced(self, envelope: str) -> bool:
+        """Whether another transaction has its sequence number, as after a stale read of the account.
+
+        The refusal alone proves nothing: a Horizon that lags gives it to an envelope that has landed.
+        """
+        ours = TransactionEnvelope.from_xdr(envelope, self._horizon.passphrase)
+        landed = await self._horizon.transaction_at(self._orders.account, ours.transaction.sequence)
+        return landed is not None and landed.get("inner_transaction", landed)["hash"] != ours.hash_hex()
+
+    async def _store_refund(self, order: Order, funder: str) -> str:
+        account = await self._horizon.account(self._orders.account)
+        if account is None:
+            raise HorizonError(f"{self._orders.account} is gone: if the network was reset, start again")
+        source = Account(self._orders.account, int(account["sequence"]))
         transaction = (
-            TransactionBuilder(Account(self._orders.account, sequence), self._horizon.passphrase, _REFUND_BID)
-            .append_payment_op(
-                order.funder, Asset(*self._orders.asset.split(":")), format_amount(order.amount)
-            )
+            TransactionBuilder(source, self._horizon.passphrase, BID)
+            .append_payment_op(funder, Asset(*self._orders.asset.split(":")), format_amount(order.amount))
             .add_hash_memo(b64decode(order.memo))
             .add_time_bounds(0, 0)  # it must outlast any downtime
             .build()
         )
         transaction.sign(self._keypair)
-        return transaction.to_xdr()
+        envelope = transaction.to_xdr()
+        with self._database:
+            self._database.execute("INSERT INTO refund_envelopes VALUES (?, ?)", (order.id, envelope))
+        return envelope
+
+
+def forget_network(database: sqlite3.Connection, orders: Orders) -> None:
+    """Drop what an anchor knows of a network that was reset."""
+    database.executescript(_SCHEMA)
+    with database:
+        database.execute("DELETE FROM cursors WHERE account = ?", (orders.account,))
+        database.execute(
+            "DELETE FROM refund_envelopes WHERE order_id IN (SELECT id FROM orders WHERE anchor = ?)",
+            (orders.terms.name,),
+        )
+        orders.forget_funders()
 
 
 def _funding(payment: Json) -> Funding:

@@ -63,11 +63,14 @@ def _narrow(scope: Page, request: web.Request, network: Network) -> Page:
     text = request.headers.get("Last-Event-ID") or request.query.get("cursor")
     if not text:
         return page
-    now = (network.latest.sequence + 1) * LEDGER_STEP - 1
-    cursor = now if text == "now" else parse_number("cursor", text, 0, LAST_ID)
+    cursor = _now(network) if text == "now" else parse_number("cursor", text, 0, LAST_ID)
     if page.descending:
         return replace(page, before=min(page.before, cursor))
     return replace(page, after=max(page.after, cursor))
+
+
+def _now(network: Network) -> int:
+    return (network.latest.sequence + 1) * LEDGER_STEP - 1
 
 
 def _choice(request: web.Request, field: str, *choices: str) -> str | None:
@@ -108,6 +111,8 @@ async def _stream(request: web.Request, network: Network, read: Reader, page: Pa
                     while records := read(page):
                         await response.write(b"".join(map(_event, records)))
                         page = replace(page, after=int(records[-1]["paging_token"]))
+                    # Or else every ledger would go over the same hidden failures again.
+                    page = replace(page, after=max(page.after, _now(network)))
                     await network.next_ledger()
         await response.write(b'retry: 10\nevent: close\ndata: "byebye"\n\n')
     return response

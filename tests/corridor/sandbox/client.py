@@ -40,8 +40,14 @@ async def eventually(read, accept=bool):
 
 @asynccontextmanager
 async def running(folder, ledger_seconds=0.01, **options):
+    async with using(Sandbox(folder, ledger_seconds, **options)) as client:
+        yield client
+
+
+@asynccontextmanager
+async def using(host):
     async with (
-        Sandbox(folder, ledger_seconds, **options) as sandbox,
+        host as sandbox,
         aiohttp.ClientSession() as http,
         ServerAsync(sandbox.horizon_url, AiohttpClient()) as server,
     ):

@@ -149,3 +149,24 @@ async def test_the_ngn_anchor_ignores_payments_on_stellar(client, ngn):
     landed = await client.latest_ledger()
     await eventually(client.latest_ledger, lambda ledger: ledger > landed + 2)
     assert (await ngn.show(order))["status"] == "pending_sender"
+
+
+async def test_orders_lists_every_order_and_sets_off_no_bounce(client, anchor, monkeypatch):
+    monkeypatch.setattr(orders, "RETURN_SECONDS", 0)
+    waiting, paid, refunded = [
+        await anchor.order(name) for name in ("Ana Ruiz", "Test Return", "Test Refund")
+    ]
+    funding = (await anchor.fund(paid)).body
+    await catch_up(anchor)
+    assert anchor.anchor.orders()[1].status == "completed"
+    await anchor.fund(refunded)
+    [refund] = (await anchor.reaches(refunded, "refunded"))["refunds"]["payments"]
+
+    listed = anchor.anchor.orders()
+    assert [(each.id, each.recipient, each.amount, each.status, each.refund_id) for each in listed[:3]] == [
+        (waiting["id"], "Ana Ruiz", 100 * 10**7, "pending_sender", None),
+        (paid["id"], "Test Return", 100 * 10**7, "completed", None),
+        (refunded["id"], "Test Refund", 100 * 10**7, "refunded", refund["id"]),
+    ]
+    assert [each.funding_id for each in listed[:2]] == [None, funding.get("hash") or funding["reference"]]
+    assert client.sandbox.anchors["ngn" if anchor.name == "mxn" else "mxn"].orders() == []
