@@ -57,16 +57,20 @@ class Order:
     stage: Stage
     status: str  # The anchor's own word.
     message: str | None = None
-    instructions: Instructions | None = None
+    instructions: Instructions | None = None  # To be followed only while it awaits funds.
     amount_in: Decimal | None = None
     asset_in: Asset | None = None
     amount_out: Decimal | None = None
     currency_out: str | None = None
     refunded: bool = False  # In whole or in part, by the anchor's account of it.
+    refund_transactions: tuple[str, ...] = ()
 
 
 class Anchor(Protocol):
     async def open_order(self, request: OrderRequest) -> str:
         """Return a new order's id. Not idempotent: after a lost answer, the unfunded order is abandoned."""
+
+    async def check(self, asset: Asset) -> None:
+        """Log in and read the terms, and raise unless orders in this asset are taken."""
 
     async def order(self, order_id: str) -> Order: ...

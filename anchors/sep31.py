@@ -55,6 +55,14 @@ class _Opened(BaseModel):
     id: str = Field(pattern=r"^[!-~]{1,200}$")
 
 
+class _Refund(BaseModel):
+    id: str | None = None
+
+
+class _Refunds(BaseModel):
+    payments: list[_Refund] | None = None
+
+
 class _Transaction(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -69,7 +77,7 @@ class _Transaction(BaseModel):
     stellar_memo_type: str | None = None
     stellar_memo: str | None = None
     refunded: bool | None = None
-    refunds: dict[str, Any] | None = None
+    refunds: _Refunds | None = None
 
 
 class _Found(BaseModel):
@@ -127,11 +135,18 @@ class Sep31Anchor:
             self._info = time.monotonic() + _INFO_SECONDS, reply.read(_Info)
         return [self._info[1]] * len(callers)
 
-    async def _terms(self, request: OrderRequest) -> _Terms:
-        code, amount = request.asset.code, Decimal(request.amount) / UNIT
+    async def check(self, asset: Asset) -> None:
+        await self._terms_for(asset.code)
+
+    async def _terms_for(self, code: str) -> _Terms:
         terms = (await self._readings.submit(None)).receive.get(code)
         if terms is None or not terms.enabled:
             raise Refused(f"{self._name} does not receive {code}")
+        return terms
+
+    async def _terms(self, request: OrderRequest) -> _Terms:
+        code, amount = request.asset.code, Decimal(request.amount) / UNIT
+        terms = await self._terms_for(code)
         if terms.min_amount and amount < terms.min_amount:
             raise Refused(f"{self._name} takes no less than {terms.min_amount:f} {code}")
         if terms.max_amount and amount > terms.max_amount:
@@ -144,17 +159,25 @@ def read_order(reply: Reply, order_id: str) -> Order:
     if found.id != order_id:
         raise Refused(f"{reply.what} was answered with another order")
     stage = _STAGES.get(found.status, Stage.PENDING)
+    refunds = (found.refunds and found.refunds.payments) or []
+    try:
+        instructions = _instructions(found)
+    except Refused:
+        if stage is Stage.AWAITING_FUNDS:
+            raise
+        instructions = None
     asset_in = (found.amount_in_asset or "").removeprefix("stellar:")
     return Order(
         stage=stage,
         status=found.status,
         message=found.status_message,
-        instructions=_instructions(found) if stage is Stage.AWAITING_FUNDS else None,
+        instructions=instructions,
         amount_in=found.amount_in,
         asset_in=XLM if asset_in == "native" else Asset(asset_in) or None,
         amount_out=found.amount_out,
         currency_out=(found.amount_out_asset or "").removeprefix("iso4217:") or None,
-        refunded=bool(found.refunded or (found.refunds or {}).get("payments")),
+        refunded=bool(found.refunded or refunds),
+        refund_transactions=tuple(each.id for each in refunds if each.id),
     )
 
 

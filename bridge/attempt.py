@@ -8,7 +8,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
@@ -21,9 +21,9 @@ from bridge.horizon import Horizon, result_code
 from bridge.movement import Fence, Landing, Movement
 from bridge.records import TransactionRecord
 from bridge.restores import begin_quiet
-from bridge.slots import Sighting, Slots, Standing
+from bridge.slots import Content, Sighting, Slots, Standing
 from ledger import Kind
-from ledger.batching import Write
+from ledger.batching import Batcher, Write
 
 log = structlog.get_logger()
 
@@ -38,6 +38,7 @@ class Tools:
     slots: Slots
     builder: Builder
     envelope_seconds: int
+    going_fee: Batcher[None, int]
 
 
 class Attempt:
@@ -54,6 +55,10 @@ class Attempt:
         self._tools = tools
         self._movement = movement
         self._sender = sender
+        receiver, receiver_id = split_address(movement.destination)
+        self._content = Content(
+            "payment", receiver, receiver_id, movement.source.asset, movement.amount, movement.memo
+        )
         self._fence = fence
         self._cancelling = cancelling
         self._before_signing = before_signing
@@ -65,6 +70,10 @@ class Attempt:
     async def read(self) -> Standing:
         standing = await self._tools.slots.read(self._movement.key, self._sender, self._movement.tag)
         self.has_slot = standing.slot is not None
+        if self._cancelling or self._movement.urgent:
+            # A different payment that a person has booked still stops a send, but not the way back.
+            left = [each for each in standing.sightings if not each.booked_as_outside or self._is_like(each)]
+            return replace(standing, sightings=left)
         return standing
 
     async def run(self) -> Landing | None:
@@ -90,7 +99,7 @@ class Attempt:
             else:
                 await self._begin(standing, head)
             if time.monotonic() > give_up_at:
-                raise NotYet(self._waiting_for, seconds=1, under_way=self.has_slot)
+                raise NotYet(await self._why_so_slow(), seconds=1, under_way=self.has_slot)
             head = await self._tools.follower.past(head.ledger)
 
     async def _begin(self, standing: Standing, head: Head) -> None:
@@ -99,13 +108,15 @@ class Attempt:
         if head.unexplained and not self._movement.urgent:
             # The books lack it, so they would let the same money be spent again.
             raise NotYet(
-                f"a payout that explains transaction {head.unexplained}", seconds=10, under_way=False
+                f"transaction {head.unexplained} to be explained by its request, or booked by a person",
+                seconds=5,
+                under_way=False,
             )
         await self._before_signing()  # Before the slot is taken, so that a no leaves no channel held.
         await self._commit(slots.take_slot(self._movement))
         standing = await self.read()
         if standing.slot is not None:
-            await self._submit(await self._sign(standing.slot, head, cancel=False), head)
+            await self._submit(await self._sign(standing.slot, head, cancel=False), standing.slot, head)
         elif standing.short_of_funds:
             source = self._movement.source
             raise NotYet(f"enough {source.asset.code} in the {source.kind}", seconds=5, under_way=False)
@@ -127,7 +138,7 @@ class Attempt:
         if expired or (cancel and envelope.pays):
             envelope = await self._sign(slot, head, cancel=cancel)
         if head.ledger >= self._submit_again_at:
-            await self._submit(envelope, head)
+            await self._submit(envelope, slot, head)
         return False
 
     async def _may_sign_again(self) -> bool:
@@ -160,28 +171,41 @@ class Attempt:
             return False
         if used_by.fee_payer == used_by.source:
             self._fence.book(fee_entry(used_by, Kind.CHANNELS))
-        if latest > used_by.sequence or all(each.hash != used_by.inner_hash for each in standing.envelopes):
+        not_ours = all(each.hash != used_by.inner_hash for each in standing.envelopes)
+        if (not_ours or latest > used_by.sequence) and latest > standing.surveyed:
             self._fence.write(begin_quiet(head.closed_at, self._tools.envelope_seconds))
-        await self._commit(slots.close_slot(movement, "open", spent=latest))
+        await self._commit(slots.close_slot(movement, "open", spent=used_by.sequence))
         if carries and not self._cancelling and not standing.moved:
-            raise MovementFailed(f"the payment failed on Stellar with {result_code(used_by.result_xdr)}")
+            code = result_code(used_by.result_xdr)
+            if code == "PAYMENT_UNDERFUNDED" and movement.debit:
+                short = f"enough {movement.source.asset.code} in the {movement.source.kind}"
+                raise NotYet(f"{short}, which holds less than the books say", seconds=30, under_way=False)
+            raise MovementFailed(f"the payment failed on Stellar with {code}")
         return True
 
     async def _land(self, standing: Standing) -> Landing:
         movement, moved = self._movement, standing.moved
-        receiver, receiver_id = split_address(movement.destination)
-        content = ("payment", receiver, receiver_id, movement.source.asset, movement.amount, movement.memo)
         ours = next((each for each in moved if each.slot == standing.slot), None)
-        same = [each for each in moved if each.content == content and each.claimed_by is None]
+        same = [each for each in moved if self._is_like(each)]
         landed = ours if ours in same else next(iter(same), None)
         spent = ours.slot.sequence if ours else None
         if landed:
-            self._fence.book(movement.entry(landed.at))
+            self._fence.book(*movement.entries(landed.at, booked_as_outside=landed.booked_as_outside))
             log.info("movement landed", kind=movement.kind, transaction=landed.transaction, adopted=not ours)
         await self._commit(
             slots.close_slot(movement, "landed" if landed else "open", spent=spent, landed=landed)
         )
         return sole_landing(landed, moved)
+
+    def _is_like(self, sighting: Sighting) -> bool:
+        return sighting.content == self._content and sighting.claimed_by is None
+
+    async def _why_so_slow(self) -> str:
+        with suppress(Unavailable):
+            cap = self._tools.builder.max_fee
+            if self.has_slot and (going := await self._tools.going_fee.submit(None)) > cap:
+                return f"the network's fee of {going} stroops to fall to our cap of {cap}"
+        return self._waiting_for
 
     async def _commit(self, write: Write) -> None:
         self._fence.write(write)
@@ -198,10 +222,12 @@ class Attempt:
         self._submit_again_at = 0
         return envelope
 
-    async def _submit(self, envelope: Envelope, head: Head) -> None:
+    async def _submit(self, envelope: Envelope, slot: Slot, head: Head) -> None:
         try:
             submission = await self._tools.horizon.submit(envelope.xdr)
             queued, answer = submission.queued, f"the network last answered {submission.code}"
+            if submission.code == "txINSUFFICIENT_BALANCE":
+                await self._commit(slots.ran_dry(slot))
         except RateLimited:
             raise
         except Unavailable as error:
@@ -212,8 +238,11 @@ class Attempt:
 
 
 def sole_landing(landed: Sighting | None, moved: list[Sighting]) -> Landing:
-    if landed is None or len(moved) > 1:
-        others = ", ".join(each.transaction for each in moved if each is not landed)
-        which = "a second" if landed else "a different"
-        raise Mismatch(f"the network shows {which} payment under this reference: {others}")
+    others = [each for each in moved if each is not landed and not (landed and each.booked_as_outside)]
+    if landed is None or others:
+        which, hashes = (
+            "a second" if landed else "a different",
+            ", ".join(each.transaction for each in others),
+        )
+        raise Mismatch(f"the network shows {which} payment under this reference: {hashes}", moved)
     return Landing(landed.transaction, landed.at)

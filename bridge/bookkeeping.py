@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from bridge.movement import Memo
 from bridge.records import Payment, TransactionRecord
 from ledger import XLM, Account, Asset, Entry, Kind
 from ledger.batching import query
@@ -16,8 +17,16 @@ Owners = Callable[[AsyncConnection, Collection[str]], Awaitable[Mapping[str, str
 _CHANNELS = "select json_agg(account)::text from jsonb_array_elements_text(%s) a join channels on account = a"
 _FUNDING_MEMOS = """
     select json_agg(distinct memo)::text from jsonb_array_elements_text(%s) m
-    join movements on memo = m where starts_with(memo, 'id:')
+    join movements on memo = m where kind = 'funding'
 """
+_OPEN_CHANNELS = """
+    insert into channels (account, number, sequence, xlm, xlm_sequence)
+    select account, number, sequence, xlm, sequence from jsonb_populate_recordset(null::channels, %s)
+    on conflict do nothing
+"""
+_CLOSE_CHANNELS = (
+    "update channels set status = 'retired' from jsonb_array_elements_text(%s) a where account = a"
+)
 
 
 class Claim(NamedTuple):
@@ -32,16 +41,27 @@ class Bookkeeper:
     escrow: str
     assets: Collection[Asset]  # Those that customers can hold.
     owners: Owners
+    company_id: str  # Like a customer's deposit id, for the company's own money.
 
     @property
     def accounts(self) -> dict[str, Kind]:
         return {self.treasury: Kind.TREASURY, self.escrow: Kind.ESCROW}
 
+    def channels_memo(self, first_number: int) -> Memo:
+        """Marks a transaction that creates channels, so that a restored database learns of them too."""
+        return Memo.of("text", f"{self.company_id} {first_number}")
+
+    def names_the_company(self, payment: Payment) -> bool:
+        return {payment.receiver_id, _memo_id(payment)} - {None} == {self.company_id}
+
     async def claim(
         self, connection: AsyncConnection, payments: Sequence[Payment]
     ) -> tuple[list[Claim], list[Entry]]:
         """One claim for each payment, and the entries for the fees that we paid for them."""
-        parties = {party for each in payments for party in (each.receiver, each.transaction.fee_payer)}
+        await self._note_channels(connection, [each for each in payments if each.transaction.successful])
+        parties = {
+            party for each in payments for party in (each.sender, each.receiver, each.transaction.fee_payer)
+        }
         channels = await query(connection, _CHANNELS, list(parties)) or []
         ours = self.accounts | dict.fromkeys(channels, Kind.CHANNELS)
 
@@ -57,6 +77,24 @@ class Bookkeeper:
             fee_entry(each, ours[each.fee_payer]) for each in transactions if each.fee_payer in ours
         ]
 
+    async def _note_channels(self, connection: AsyncConnection, payments: Sequence[Payment]) -> None:
+        opened = []
+        for each in payments:
+            if (each.type, each.sender, each.transaction.source) == (
+                "create_account",
+                self.treasury,
+                self.treasury,
+            ):
+                mark, _, first = each.transaction.memo.written.partition(" ")
+                if mark == self.company_id and first.isdecimal():
+                    # The network starts an account's sequence numbers from its ledger's.
+                    start = {"sequence": each.transaction.ledger << 32, "xlm": each.amount}
+                    opened.append({"account": each.receiver, "number": int(first) + each.index} | start)
+        if opened:
+            await query(connection, _OPEN_CHANNELS, opened)
+        if merged := [each.sender for each in payments if each.type == "account_merge"]:
+            await query(connection, _CLOSE_CHANNELS, merged)
+
     def _claim(self, payment: Payment, ours: Mapping[str, Kind], owner: str | None) -> Claim:
         amount, asset, receiver = payment.amount, payment.asset, ours.get(payment.receiver)
         if not payment.transaction.successful or not amount or receiver is None:
@@ -65,7 +103,7 @@ class Bookkeeper:
         def entry(kind: str, credit: Account) -> Entry:
             return Entry(
                 kind,
-                key=f"operation:{payment.operation}:{payment.part}",
+                key=f"payment:{payment.id}",
                 reference=payment.transaction.hash,
                 debit={Account(receiver, asset): amount},
                 credit={credit: amount},
@@ -76,10 +114,12 @@ class Bookkeeper:
             if receiver is Kind.CHANNELS and asset == XLM:
                 return Claim("top_up", entry=entry("channel.top_up", Account(ours[payment.sender], asset)))
             return Claim(None)
-        if payment.type == "create_account":
-            return Claim("top_up", entry=entry("top_up", Account(Kind.CAPITAL, asset)))
+        if ours.get(payment.sender) is Kind.CHANNELS and asset == XLM:
+            return Claim("top_up", entry=entry("channel.retired", Account(Kind.CHANNELS, asset)))
         if asset != XLM and asset not in self.assets:
             return Claim("foreign")  # Such as USDC from another issuer: listed, and never money.
+        if self.names_the_company(payment):
+            return Claim("top_up", entry=entry("top_up", Account(Kind.CAPITAL, asset)))
         if owner is None:
             return Claim("suspense", entry=entry("deposit", Account(Kind.SUSPENSE, asset)))
         return Claim("deposit", owner, entry("deposit", Account(Kind.AVAILABLE, asset, owner)))

@@ -13,8 +13,6 @@ from bridge.records import TransactionRecord
 from bridge.signing import Signer
 from ledger import Asset, format_amount
 
-LIFE_SECONDS = 60  # After a restore, waiting this long outlasts any envelope that the database forgot.
-
 
 class Slot(NamedTuple):
     """An account and one of its sequence numbers. The network lets one transaction use it, ever."""
@@ -85,6 +83,10 @@ def split_address(address: str) -> tuple[str, str | None]:
         return address, None
     muxed = sdk.MuxedAccount.from_account(address)
     return muxed.account_id, str(muxed.account_muxed_id)
+
+
+def join_address(account: str, muxed_id: str | None) -> str:
+    return account if muxed_id is None else sdk.MuxedAccount(account, int(muxed_id)).universal_account_id
 
 
 def _sdk_memo(memo: Memo) -> sdk.Memo:

@@ -1,5 +1,10 @@
 """What the bridge raises. None of these means that an envelope in flight cannot still land."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bridge.slots import Sighting
+
 
 class BridgeError(Exception):
     """Base of the bridge's errors; the message names the cause."""
@@ -28,6 +33,14 @@ class HistoryBroken(Unavailable):
         super().__init__(message, retry_seconds=30)
 
 
+class HistoryGap(HistoryBroken):
+    """Horizon has dropped ledgers that we have not read."""
+
+
+class NetworkReset(HistoryBroken):
+    """The network is not the one that we read, although its passphrase may be."""
+
+
 class NotYet(BridgeError):
     """The movement cannot go on now. The message says what it waits for.
 
@@ -46,3 +59,7 @@ class MovementFailed(BridgeError):
 
 class Mismatch(BridgeError):
     """The network shows something else under this movement's reference. A person must look."""
+
+    def __init__(self, message: str, found: "list[Sighting]") -> None:
+        super().__init__(message)
+        self.found = found  # All that has moved under it.

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from bridge.errors import Missing, MovementFailed
+from ledger import parse_amount
 
 if TYPE_CHECKING:
     from bridge.http import JsonServer
@@ -23,6 +24,7 @@ class FarPayment:
 class FarFunding:
     payment: FarPayment
     at: datetime
+    refunded: int
 
 
 class FarSide:
@@ -55,4 +57,4 @@ def _read(record: dict[str, Any]) -> FarFunding | None:
     payment = FarPayment(
         record["destination"], record["memo_type"], record["memo"], record["asset"], record["amount"]
     )
-    return FarFunding(payment, datetime.fromisoformat(record["at"]))
+    return FarFunding(payment, datetime.fromisoformat(record["at"]), parse_amount(record["refunded"]))

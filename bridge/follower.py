@@ -17,10 +17,11 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 import ledger
 from bridge.bookkeeping import Bookkeeper, Claim
-from bridge.errors import BridgeError, HistoryBroken, Missing, Unavailable
+from bridge.errors import BridgeError, HistoryGap, Missing, NetworkReset, Unavailable
+from bridge.history import payments_named
 from bridge.horizon import Horizon, PaymentPage
 from bridge.movement import tag_of
-from bridge.records import LedgerHeader, Payment
+from bridge.records import LedgerHeader, Payment, TransactionRecord
 from bridge.restores import RestoreWatch
 from ledger.batching import Batcher, query
 
@@ -29,7 +30,7 @@ log = structlog.get_logger()
 _STALL_SECONDS = 30
 
 _POSITION = """
-    select ledger, ledger_hash, json_object_agg(account, cursor) as cursors,
+    select ledger, ledger_hash, closed_at, json_object_agg(account, cursor) as cursors,
            json_object_agg(account, kind) as accounts
     from stellar_history, stellar_feeds group by only_row
 """
@@ -37,15 +38,18 @@ _ADVANCE_CURSOR = "update stellar_feeds set cursor = :new where account = :accou
 _INSERT = """
     with inserted as (
         insert into stellar_payments select * from jsonb_populate_recordset(null::stellar_payments, %s)
-        on conflict do nothing returning operation, part
-    ) select coalesce(json_agg(json_build_array(operation, part)), '[]')::text from inserted
+        on conflict do nothing returning id
+    ) select coalesce(json_agg(id), '[]')::text from inserted
 """
-_READ_THROUGH = "update stellar_history set ledger = :ledger, ledger_hash = :hash where ledger < :ledger"
+READ_THROUGH = """
+    update stellar_history set ledger = :sequence, ledger_hash = :hash, closed_at = :closed_at
+    where ledger < :sequence
+"""
 _UNEXPLAINED = """
     select p.transaction from stellar_payments p
     join channels c on c.account = p.transaction_source
     join stellar_feeds f on f.account = p.sender
-    where p.tag is not null and p.successful and p.claimed_by is null
+    where p.tag is not null and p.successful and p.claim is null
       and not exists (select from movements m where m.tag = p.tag and m.source_kind = f.kind)
     order by p.operation limit 1
 """
@@ -90,6 +94,15 @@ class Follower:
             head = await self._waits.submit(ledger_sequence)
         return head
 
+    async def until_it_has(self, transaction: TransactionRecord) -> None:
+        """Wait until a transaction that pays to or from the treasury or the escrow is stored and booked."""
+        head = await self.catch_up()
+        while True:
+            async with self._database.connect() as connection:
+                if await payments_named(connection, transaction.hash):
+                    return
+            head = await self.past(head.ledger)  # That reading was a lagging server's.
+
     async def run(self, every_seconds: float) -> None:
         """Keep crediting deposits while nothing else is reading."""
         while True:
@@ -117,39 +130,53 @@ class Follower:
         return [self._head] * len(seen)
 
     async def _read_for_all(self, before_sending: list[bool]) -> list[Head]:
-        async with self._database.connect() as connection:
-            position = (await connection.execute(text(_POSITION))).one_or_none()
-        if position is None or position.accounts != self._bookkeeper.accounts:
-            raise BridgeError("the database was not set up for this treasury and escrow")
+        position = await self._position()
         # The ledger first and the payments after, so that the payments reach at least that far.
         latest = await self._horizon.latest_ledger()
-        await self._check_continuity(position.ledger, position.ledger_hash, latest)
+        await self._check_continuity(position, latest)
         for account, cursor in position.cursors.items():
             await self._read_feed(account, cursor)
         await self._restores.review(latest, before_sending=any(before_sending))
         async with self._database.begin() as connection:
-            await connection.execute(text(_READ_THROUGH), {"ledger": latest.sequence, "hash": latest.hash})
+            await connection.execute(text(READ_THROUGH), vars(latest))
             unexplained = await connection.scalar(text(_UNEXPLAINED))
         self._head = Head(latest.sequence, latest.closed_at, unexplained)
         return [self._head] * len(before_sending)
 
-    async def _check_continuity(self, read_through: int, its_hash: str, latest: LedgerHeader) -> None:
-        name = self._horizon.name
-        if its_hash in (latest.hash, latest.previous_hash):
+    async def read_feeds(self) -> None:
+        """Store the payments that Horizon has, whether or not they continue ours. Only for a repair."""
+        for account, cursor in (await self._position()).cursors.items():
+            await self._read_feed(account, cursor)
+
+    async def _position(self) -> Any:
+        async with self._database.connect() as connection:
+            position = (await connection.execute(text(_POSITION))).one_or_none()
+        if position is None:
+            raise Unavailable("the database follows no treasury yet: run `corridor init`")
+        if position.accounts != self._bookkeeper.accounts:
+            raise BridgeError("the database was not set up for this treasury and escrow")
+        return position
+
+    async def _check_continuity(self, position: Any, latest: LedgerHeader) -> None:
+        name, read_through, repair = self._horizon.name, position.ledger, "run `corridor network repair`"
+        if position.ledger_hash in (latest.hash, latest.previous_hash):
             return
+        reset = NetworkReset(f"{name} has other ledgers than we read, as if the network was reset: {repair}")
         if latest.sequence < read_through:
-            raise Unavailable(f"{name} is behind ledger {read_through}: it lags, or the network was reset")
+            if latest.closed_at > position.closed_at:  # On one network, a lower number never closes later.
+                raise reset
+            raise Unavailable(f"{name} lags: it is behind ledger {read_through}")
         try:
             found = await self._horizon.ledger(read_through)
         except Missing:
             # An ascending page would skip the gap without a word.
             if (await self._horizon.root()).elder_ledger > read_through:
-                raise HistoryBroken(f"{name} no longer keeps history back to ledger {read_through}") from None
+                raise HistoryGap(
+                    f"{name} no longer keeps history back to ledger {read_through}: {repair}"
+                ) from None
             raise
-        if found.hash != its_hash:
-            raise HistoryBroken(
-                f"{name} has another ledger {read_through} than we read: the network was reset"
-            )
+        if found.hash != position.ledger_hash:
+            raise reset
 
     async def _read_feed(self, account: str, cursor: str) -> None:
         while True:
@@ -179,17 +206,16 @@ class Follower:
             claimed = list(zip(page.payments, claims, strict=True))
             rows = [self._row(payment, claim) for payment, claim in claimed]
             # A payment between our own accounts is in both feeds, and is claimed by the first.
-            new = {tuple(each) for each in await query(connection, _INSERT, rows)}
-            entries += [
-                claim.entry for each, claim in claimed if claim.entry and (each.operation, each.part) in new
-            ]
+            new = set(await query(connection, _INSERT, rows))
+            entries += [claim.entry for each, claim in claimed if claim.entry and each.id in new]
             await ledger.post(connection, entries)
         return page.cursor
 
     def _row(self, payment: Payment, claim: Claim) -> dict[str, Any]:
         transaction = payment.transaction
-        ours = payment.sender in self._bookkeeper.accounts
+        ours = payment.sender in self._bookkeeper.accounts or self._bookkeeper.names_the_company(payment)
         return vars(payment) | {
+            "id": payment.id,
             "closed_at": transaction.closed_at,
             "successful": transaction.successful,
             "transaction": transaction.hash,

@@ -4,11 +4,18 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 import aiohttp
-from stellar_sdk import xdr
 
 from bridge.errors import BridgeError, Missing, Unavailable
 from bridge.http import JsonServer
-from bridge.records import AccountRecord, Json, LedgerHeader, Payment, Root, TransactionRecord
+from bridge.records import (
+    AccountRecord,
+    Json,
+    LedgerHeader,
+    Payment,
+    Root,
+    TransactionRecord,
+    operation_results,
+)
 
 PAGE = 200  # Horizon's largest.
 
@@ -108,6 +115,10 @@ class Horizon:
                 return
             query |= {"limit": PAGE, "cursor": page[-1].position}
 
+    async def going_fee(self) -> int:
+        """The stroops that most operations were charged in the last few ledgers."""
+        return await self._server.ask("GET", "/fee_stats", lambda stats: int(stats["fee_charged"]["mode"]))
+
     async def submit(self, envelope_xdr: str) -> Submission:
         return await self._server.ask(
             "POST",
@@ -131,15 +142,14 @@ class Horizon:
 
 def result_code(result_xdr: str) -> str:
     """The most specific cause in a transaction's result, such as txBAD_SEQ or PAYMENT_NO_TRUST."""
-    outer = xdr.TransactionResult.from_xdr(result_xdr).result
-    result = outer.inner_result_pair.result.result if outer.inner_result_pair else outer
-    for operation in result.results or ():
+    code, operations = operation_results(result_xdr)
+    for operation in operations:
         if operation.tr is None:
             return operation.code.name
         outcome = getattr(operation.tr, f"{operation.tr.type.name.lower()}_result", None)
         if outcome is not None and outcome.code != 0:
             return str(outcome.code.name)
-    return result.code.name
+    return code
 
 
 def _records(page: Json) -> list[Json]:

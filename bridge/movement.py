@@ -1,11 +1,11 @@
 """A movement: one payment that must happen on Stellar once, and what it means in the books."""
 
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol, Self
 
-from ledger import Account, Entry
+from ledger import Account, Asset, Entry, Kind
 from ledger.batching import Write
 
 
@@ -29,6 +29,14 @@ class Memo(str):
     def value(self) -> str:
         return self.partition(":")[2]
 
+    @property
+    def written(self) -> str:
+        """The value as `of` takes it."""
+        if self.kind in ("id", "none"):
+            return self.value
+        exact = bytes.fromhex(self.value)
+        return exact.decode(errors="replace") if self.kind == "text" else b64encode(exact).decode()
+
 
 NO_MEMO = Memo("none")
 
@@ -51,13 +59,15 @@ class Movement:
     key: str
     kind: str
     reference: str
-    source: Account  # The treasury or the escrow, in the asset that moves.
+    source: Account  # The treasury or the escrow, or for a top-up the capital, in the asset that moves.
     destination: str
-    debit: Account
+    debit: Account | None  # None for a top-up, which the follower books as it does any other.
     amount: int
     memo: Memo
     source_id: int | None = None
     urgent: bool = False  # An undo goes before new sends.
+    closes: str | None = None  # The hold that `debit` is, if it is one.
+    payer: str | None = None  # For a top-up: the company's account that pays.
 
     @property
     def tag(self) -> str:
@@ -66,15 +76,31 @@ class Movement:
             raise ValueError("a movement needs a hash memo or a source id, or it could not be found again")
         return tag
 
-    def entry(self, landed_at: datetime) -> Entry:
-        return Entry(
-            self.kind,
-            key=self.key,
-            reference=self.reference,
-            debit={self.debit: self.amount},
-            credit={self.source: self.amount},
-            happened_at=landed_at,
-        )
+    def entries(self, landed_at: datetime, *, booked_as_outside: bool) -> list[Entry]:
+        if self.debit is None:
+            return []
+
+        def entry(kind: str, key: str, debit: Account, credit: Account, closes: str | None = None) -> Entry:
+            return Entry(
+                kind,
+                key=key,
+                reference=self.reference,
+                debit={debit: self.amount},
+                credit={credit: self.amount},
+                closes=closes,
+                happened_at=landed_at,
+            )
+
+        landed = entry(self.kind, self.key, self.debit, self.source, self.closes)
+        if not booked_as_outside:
+            return [landed]
+        charged = outside_account(self.debit.kind, self.source.asset)
+        return [entry("outside.reversed", f"{self.key}:reversed", self.source, charged), landed]
+
+
+def outside_account(receiver: Kind | None, asset: Asset) -> Account:
+    """What bears a payment of ours that no movement made. It is a loss, unless it stayed with us."""
+    return Account(receiver if receiver in (Kind.TREASURY, Kind.ESCROW) else Kind.LOSSES, asset)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The bridge's front: make a movement once, cancel one, or ask whether one was made."""
 
 import asyncio
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
@@ -9,17 +10,19 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from bridge.attempt import Attempt, Tools, sole_landing
 from bridge.bookkeeping import Bookkeeper
-from bridge.envelopes import LIFE_SECONDS, Builder, split_address
+from bridge.channels import Channels
+from bridge.envelopes import Builder, split_address
 from bridge.errors import MovementFailed, NotYet, Unavailable
 from bridge.follower import Follower
 from bridge.horizon import Horizon
 from bridge.movement import Fence, Landing, Movement
 from bridge.signing import Signer
-from bridge.slots import Slots, explain
+from bridge.slots import Sighting, Slots
 from ledger import Kind
+from ledger.batching import Batcher
 
 _LINE_SECONDS = 120
-_RECOUNT_SECONDS = 30
+_RECOUNT_SECONDS = 5
 
 
 async def _always() -> None:
@@ -41,16 +44,23 @@ class Bridge:
         *,
         max_fee: int,
         poll_seconds: float,
-        envelope_seconds: int = LIFE_SECONDS,
+        envelope_seconds: int,
     ) -> None:
+        self.bookkeeper = bookkeeper
         self.accounts = bookkeeper.accounts
         self.treasury = bookkeeper.treasury
         self.escrow = bookkeeper.escrow
         self.follower = Follower(
             database, horizon, bookkeeper, poll_seconds=poll_seconds, envelope_seconds=envelope_seconds
         )
-        builder = Builder(horizon.network_passphrase, signer, max_fee)
-        self._tools = Tools(horizon, self.follower, Slots(database), builder, envelope_seconds)
+        self.builder = Builder(horizon.network_passphrase, signer, max_fee)
+        self.channels = Channels(database, horizon, self.follower, self.builder, bookkeeper)
+
+        async def going_fee(callers: list[None]) -> list[int]:
+            return [await horizon.going_fee()] * len(callers)
+
+        fees = Batcher(going_fee, most=sys.maxsize)
+        self._tools = Tools(horizon, self.follower, Slots(database), self.builder, envelope_seconds, fees)
         self._addresses = {kind: address for address, kind in self.accounts.items()}
         # The database gives out the channels. This only keeps a backlog from asking it over and over.
         self._line = asyncio.Semaphore(1)
@@ -66,7 +76,11 @@ class Bridge:
         `before_signing` is awaited before each new envelope, and can stop it by raising.
         """
         receiver, _ = split_address(movement.destination)
-        if receiver in self.accounts and self._addresses.get(movement.debit.kind) != receiver:
+        if (
+            movement.debit
+            and receiver in self.accounts
+            and self._addresses.get(movement.debit.kind) != receiver
+        ):
             raise MovementFailed("the destination is one of our own accounts")
         landing = await self._drive(movement, fence, cancelling=False, before_signing=before_signing)
         if landing is None:
@@ -77,28 +91,30 @@ class Bridge:
         """Make the payment impossible for good and return None; or find that it landed, and book it."""
         return await self._drive(movement, fence, cancelling=True, before_signing=_always)
 
-    async def find(self, source: Kind, tag: str, fence: Fence, *, claimant: str) -> str | None:
-        """Ask the network whether anything has left `source` under `tag`, and return its transaction.
+    async def require_up_to_date(self) -> None:
+        """Return once all that the network shows is on record, and no forgotten envelope can still land."""
+        await self.find(Kind.TREASURY, "")
 
-        What is found is not booked, but it is marked as `claimant`'s and no longer pauses new sends.
-        """
+    async def find(self, source: Kind, tag: str) -> list[Sighting]:
+        """Ask the network what has left `source` under `tag`. Nothing is booked."""
         try:
             await self.follower.catch_up(before_sending=True)
         except Unavailable as error:
             raise _not_yet(error, under_way=False) from error
         standing = await self._tools.slots.read(None, self._addresses[source], tag)
-        if not standing.moved:
-            standing.require_not_quiet()
-            return None
-        fence.write(*(explain(each, claimant) for each in standing.moved))
-        await fence.checkpoint()
-        return standing.moved[0].transaction
+        standing.require_not_quiet()
+        return standing.moved
+
+    async def seen(self, source: Kind, tag: str) -> list[Sighting]:
+        """As `find`, but only from what has been read so far: finding nothing proves nothing."""
+        return (await self._tools.slots.read(None, self._addresses[source], tag)).moved
 
     def drain(self) -> None:
         """Send away the movements that are waiting in line, so that the process can stop soon."""
         self._draining = True
 
     async def close(self) -> None:
+        await self._tools.going_fee.close()
         await self.follower.close()
         await self._tools.slots.close()
 
@@ -110,7 +126,7 @@ class Bridge:
         cancelling: bool,
         before_signing: Callable[[], Awaitable[None]],
     ) -> Landing | None:
-        sender = self._addresses[movement.source.kind]
+        sender = movement.payer or self._addresses[movement.source.kind]
         attempt = Attempt(
             self._tools, movement, sender, fence, cancelling=cancelling, before_signing=before_signing
         )

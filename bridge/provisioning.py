@@ -11,30 +11,66 @@ from stellar_sdk.operation import Operation
 
 import ledger
 from bridge.bookkeeping import fee_entry
-from bridge.envelopes import LIFE_SECONDS, Builder, Slot, sdk_asset
+from bridge.envelopes import Builder, Slot, sdk_asset
 from bridge.errors import BridgeError, Unavailable
 from bridge.horizon import Horizon, result_code
+from bridge.movement import NO_MEMO, Memo
 from bridge.records import AccountRecord, TransactionRecord
-from ledger import Asset, Kind
+from ledger import Account, Asset, Entry, Kind
 
-CHANNEL_XLM = "5"  # The reserve of 1, and fees for 400,000 transactions at the base rate.
-_MOST_OPERATIONS = 100
-_POLL_SECONDS = 0.1
+_BEGIN = """
+    insert into stellar_history (ledger, ledger_hash, closed_at, database_identity)
+    values (:sequence, :hash, :closed_at, database_identity()) on conflict do nothing
+"""
+_FEED = "insert into stellar_feeds (account, kind, cursor) values (:account, :kind, :cursor)"
+_READINGS = 50
+_LIFE_SECONDS = 60
+
+
+async def is_following(database: AsyncEngine) -> bool:
+    async with database.connect() as connection:
+        return await connection.scalar(text("select true from stellar_history")) is not None
 
 
 async def begin_following(database: AsyncEngine, horizon: Horizon, accounts: Mapping[str, Kind]) -> None:
-    """Follow these accounts from their first payment on. A database follows one pair for good."""
-    latest = await horizon.latest_ledger()
+    """Book what these accounts hold now as the company's capital, and follow them from there on."""
+    as_of, records = await at_one_ledger(horizon, accounts)
+    header = await horizon.ledger(as_of)
+    opening = [
+        Entry(
+            "opening",
+            key=f"opening:{header.hash}:{kind}:{asset}",
+            reference=header.hash,
+            debit={Account(kind, asset): amount},
+            credit={Account(Kind.CAPITAL, asset): amount},
+            happened_at=header.closed_at,
+        )
+        for account, kind in accounts.items()
+        for asset, amount in records[account].balances.items()
+        if amount
+    ]
+    feeds = [
+        {"account": each, "kind": kind.value, "cursor": cursor_after(as_of)}
+        for each, kind in accounts.items()
+    ]
     async with database.begin() as connection:
-        sql = """
-            insert into stellar_history (ledger, ledger_hash, database_identity)
-            values (:ledger, :hash, database_identity()) on conflict do nothing
-        """
-        if (await connection.execute(text(sql), {"ledger": latest.sequence, "hash": latest.hash})).rowcount:
-            sql = "insert into stellar_feeds (account, kind) values (:account, :kind)"
-            await connection.execute(
-                text(sql), [{"account": each, "kind": accounts[each].value} for each in accounts]
-            )
+        if (await connection.execute(text(_BEGIN), vars(header))).rowcount:
+            await connection.execute(text(_FEED), feeds)
+            await ledger.post(connection, opening)
+
+
+def cursor_after(ledger_sequence: int) -> str:
+    return str((ledger_sequence + 1) << 32)
+
+
+async def at_one_ledger(horizon: Horizon, accounts: Collection[str]) -> tuple[int, dict[str, AccountRecord]]:
+    """The accounts as they all were at the close of one recent ledger."""
+    for _ in range(_READINGS):
+        records = await asyncio.gather(*(existing(horizon, each) for each in accounts))
+        as_of, *others = {each.as_of_ledger for each in records}
+        if as_of is not None and not others:
+            return as_of, dict(zip(accounts, records, strict=True))
+    raise Unavailable(f"{horizon.name} does not show our accounts as of one ledger")
 
 
 async def trust(
@@ -45,57 +81,27 @@ async def trust(
     kind: Kind,
     assets: Collection[Asset],
 ) -> None:
-    """Open the trustlines that the account lacks, and book the fee, which no payment feed shows."""
-    held = (await _existing(horizon, account)).balances
+    """Open the trustlines that the account lacks."""
+    held = (await existing(horizon, account)).balances
     if missing := [sdk.ChangeTrust(sdk_asset(asset)) for asset in assets if asset not in held]:
         transaction = await transact(horizon, builder, account, missing)
-        async with database.begin() as connection:
-            await ledger.post(connection, [fee_entry(transaction, kind)])
-
-
-async def open_channels(
-    database: AsyncEngine, horizon: Horizon, builder: Builder, treasury: str, channels: Sequence[str]
-) -> None:
-    """Create from the treasury's XLM those channels that do not exist yet. `channels[n]` is number n."""
-    async with database.begin() as connection:
-        # Recorded first, so that the follower books what they are sent as ours.
-        sql = "insert into channels (account, number) values (:account, :number) on conflict do nothing"
-        await connection.execute(
-            text(sql), [{"account": each, "number": n} for n, each in enumerate(channels)]
-        )
-        unready = list(await connection.scalars(text("select account from channels where sequence is null")))
-    for start in range(0, len(unready), _MOST_OPERATIONS):
-        some = unready[start : start + _MOST_OPERATIONS]
-        found = await asyncio.gather(*map(horizon.account, some))
-        if missing := [each for each, record in zip(some, found, strict=True) if record is None]:
-            await transact(
-                horizon, builder, treasury, [sdk.CreateAccount(each, CHANNEL_XLM) for each in missing]
-            )
-        records = await asyncio.gather(*(_existing(horizon, each) for each in some))
-        async with database.begin() as connection:
-            await connection.execute(
-                text(
-                    "update channels set sequence = :sequence where account = :account and sequence is null"
-                ),
-                [
-                    {"account": each, "sequence": record.sequence}
-                    for each, record in zip(some, records, strict=True)
-                ],
-            )
+        if await is_following(database):  # Before that, the fee shows in the opening balance.
+            async with database.begin() as connection:
+                await ledger.post(connection, [fee_entry(transaction, kind)])
 
 
 async def transact(
-    horizon: Horizon, builder: Builder, account: str, operations: Sequence[Operation]
+    horizon: Horizon, builder: Builder, account: str, operations: Sequence[Operation], memo: Memo = NO_MEMO
 ) -> TransactionRecord:
     """Send one envelope from the account's own sequence, and wait for it to succeed.
 
-    Nothing is journalled, so this is never for customers' money: only for setup and test networks.
+    Nothing is journalled, so this is never for customers' money: only for setup, channels and test networks.
     """
-    slot = Slot(account, (await _existing(horizon, account)).sequence + 1)
-    max_time = int((await horizon.latest_ledger()).closed_at.timestamp()) + LIFE_SECONDS
-    envelope = await builder.build(slot, operations, max_time)
-    give_up_at = time.monotonic() + 2 * LIFE_SECONDS
-    queued = False
+    slot = Slot(account, (await existing(horizon, account)).sequence + 1)
+    max_time = int((await horizon.latest_ledger()).closed_at.timestamp()) + _LIFE_SECONDS
+    envelope = await builder.build(slot, operations, max_time, memo)
+    give_up_at = time.monotonic() + 2 * _LIFE_SECONDS
+    queued, pause = False, 0.02
     while (transaction := await horizon.transaction(envelope.hash)) is None:
         if time.monotonic() > give_up_at:
             raise Unavailable(f"transaction {envelope.hash} did not land in time")
@@ -104,13 +110,14 @@ async def transact(
             queued = submission.queued
             if not queued and submission.code != "TRY_AGAIN_LATER":
                 raise BridgeError(f"the network refused transaction {envelope.hash} with {submission.code}")
-        await asyncio.sleep(_POLL_SECONDS)
+        pause = min(pause * 1.5, 1)
+        await asyncio.sleep(pause)
     if not transaction.successful:
         raise BridgeError(f"transaction {transaction.hash} failed with {result_code(transaction.result_xdr)}")
     return transaction
 
 
-async def _existing(horizon: Horizon, account: str) -> AccountRecord:
+async def existing(horizon: Horizon, account: str) -> AccountRecord:
     record = await horizon.account(account)
     if record is None:
         raise BridgeError(f"account {account} does not exist on {horizon.name}")

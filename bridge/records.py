@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
+from stellar_sdk import xdr
+
 from bridge.movement import NO_MEMO, Memo
-from ledger import XLM, Asset, parse_amount
+from ledger import MAX_AMOUNT, UNIT, XLM, Asset, format_amount, parse_amount
 
 Json = dict[str, Any]
+
+_BASE_RESERVE = UNIT // 2
+_OPERATIONS_PER_TRANSACTION = 1 << 12  # In a paging token.
 
 
 @dataclass(frozen=True)
@@ -38,15 +43,30 @@ class LedgerHeader:
 class AccountRecord:
     sequence: int
     balances: dict[Asset, int]  # Has an asset exactly when the account trusts it.
+    room: dict[Asset, int]  # How much more of each it can receive.
+    spendable_xlm: int
+    master_key_suffices: bool  # For a payment. If not, Corridor's one signature is not enough.
+    memo_required: bool  # SEP-29
     changed_in_ledger: int
     as_of_ledger: int | None
 
     @classmethod
     def read(cls, record: Json) -> Self:
         held = [each for each in record["balances"] if each["asset_type"] != "liquidity_pool_shares"]
+        (native,) = (each for each in held if each["asset_type"] == "native")
+        entries = (
+            2 + record["subentry_count"] + record.get("num_sponsoring", 0) - record.get("num_sponsored", 0)
+        )
+        master = sum(each["weight"] for each in record["signers"] if each["key"] == record["account_id"])
         return cls(
             sequence=int(record["sequence"]),
             balances={_asset(each): parse_amount(each["balance"]) for each in held},
+            room={_asset(each): _room(each) for each in held},
+            spendable_xlm=parse_amount(native["balance"])
+            - parse_amount(native["selling_liabilities"])
+            - entries * _BASE_RESERVE,
+            master_key_suffices=master >= max(record["thresholds"]["med_threshold"], 1),
+            memo_required=record["data"].get("config.memo_required") == "MQ==",
             changed_in_ledger=max(each.get("last_modified_ledger", 0) for each in [record, *held]),
             as_of_ledger=record.get("_latest_ledger"),
         )
@@ -100,12 +120,22 @@ class Payment:
     receiver: str
     receiver_id: str | None
     asset: Asset
-    amount: int | None  # Horizon does not state a merge's.
+    amount: int | None  # None for a merge that failed.
+
+    @property
+    def index(self) -> int:
+        """Its operation's place in the transaction, from 0."""
+        return _index(self.operation)
+
+    @property
+    def id(self) -> str:
+        """Unlike the operation's number, this is not given out again after a test network is reset."""
+        return f"{self.transaction.hash}-{self.index + 1}" + (f"-{self.part}" if self.part else "")
 
     @classmethod
     def read_all(cls, record: Json, account: str) -> list[Self]:
         """The transfers to or from `account` in one record of `/payments?join=transactions`."""
-        kind = record["type"]
+        kind, transaction = record["type"], TransactionRecord.read(record["transaction"])
         transfers: list[Json]
         if kind == "create_account":
             transfers = [
@@ -113,11 +143,12 @@ class Payment:
             ]
         elif kind == "account_merge":
             transfers = [{"from": record["account"], "to": record["into"]}]
+            if transaction.successful:
+                transfers[0] |= _merged(transaction, _index(int(record["id"])))
         elif kind == "invoke_host_function":
             transfers = record.get("asset_balance_changes") or []
         else:
             transfers = [record]
-        transaction = TransactionRecord.read(record["transaction"])
         return [
             cls(
                 operation=int(record["id"]),
@@ -134,6 +165,31 @@ class Payment:
             for part, each in enumerate(transfers)
             if account in (each.get("from"), each.get("to"))
         ]
+
+
+def operation_results(result_xdr: str) -> tuple[str, list[xdr.OperationResult]]:
+    """A transaction's result code and those of its operations, looking through a fee bump."""
+    outer = xdr.TransactionResult.from_xdr(result_xdr).result
+    result = outer.inner_result_pair.result.result if outer.inner_result_pair else outer
+    return result.code.name, result.results or []
+
+
+def _index(operation: int) -> int:
+    return operation % _OPERATIONS_PER_TRANSACTION - 1
+
+
+def _merged(transaction: TransactionRecord, index: int) -> Json:
+    """Horizon does not state a merge's amount, but the transaction's result does."""
+    outcome = operation_results(transaction.result_xdr)[1][index].tr
+    balance = outcome and outcome.account_merge_result and outcome.account_merge_result.source_account_balance
+    return {"amount": format_amount(balance.int64)} if balance else {}
+
+
+def _room(balance: Json) -> int:
+    if balance.get("is_authorized") is False:
+        return 0
+    limit = parse_amount(balance["limit"]) if "limit" in balance else MAX_AMOUNT
+    return limit - parse_amount(balance["balance"]) - parse_amount(balance["buying_liabilities"])
 
 
 def _asset(record: Json) -> Asset:

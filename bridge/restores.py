@@ -15,10 +15,13 @@ import structlog
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+import ledger
+from bridge.bookkeeping import fee_entry
 from bridge.envelopes import payments_in
 from bridge.errors import Unavailable
 from bridge.horizon import Horizon
-from bridge.records import LedgerHeader
+from bridge.records import LedgerHeader, TransactionRecord
+from ledger import Kind
 from ledger.batching import Write, write_all
 
 log = structlog.get_logger()
@@ -31,19 +34,29 @@ _BEGIN_QUIET = """
         from jsonb_to_recordset(%s) q (since timestamptz, seconds integer)
     ))
 """
+# Counted from the server's start, on whichever clock makes that later: ours or the network's.
+_QUIET_AFTER_START = """
+    update stellar_history set server_started_at = pg_postmaster_start_time(), quiet_until = greatest(
+        quiet_until,
+        greatest(:closed_at, now()) - (now() - pg_postmaster_start_time()) + make_interval(secs => :seconds)
+    )
+"""
 _END_QUIET = "update stellar_history set quiet_until = null where quiet_until = :until"
 _STATE = """
-    select database_identity <> database_identity(), pg_postmaster_start_time(), quiet_until
+    select database_identity <> database_identity(), server_started_at <> pg_postmaster_start_time(),
+           server_started_at, quiet_until
     from stellar_history
 """
-_CHANNELS = "select account from channels where sequence is not null"
+_CHANNELS = "select account from channels where status <> 'retired'"
 _CHANNEL = """
-    select sequence, movement is not null, (select cursor from stellar_feeds where kind = 'treasury')
+    select greatest(sequence, surveyed), movement is not null,
+           (select cursor from stellar_feeds where kind = 'treasury')
     from channels where account = :account
 """
 _ADVANCE_CHANNEL = """
-    update channels set sequence = :sequence
-    where account = :account and movement is null and sequence < :sequence
+    update channels set surveyed = greatest(surveyed, :sequence),
+        sequence = case when movement is null then greatest(sequence, :sequence) else sequence end
+    where account = :account
 """
 
 
@@ -62,6 +75,12 @@ class _Survey:
     done: bool = False
 
 
+async def vouch_for_restart(database: AsyncEngine) -> None:
+    """Skip the quiet after the server's latest start. Only for who knows that no envelope has outlived it."""
+    async with database.begin() as connection:
+        await connection.execute(text("update stellar_history set server_started_at = default"))
+
+
 class RestoreWatch:
     def __init__(self, database: AsyncEngine, horizon: Horizon, envelope_seconds: int) -> None:
         self._database = database
@@ -71,17 +90,22 @@ class RestoreWatch:
 
     async def review(self, latest: LedgerHeader, *, before_sending: bool) -> None:
         """Begin or end the quiet. Call it when the feeds have just been read through `latest`."""
-        ((replaced, started_at, quiet_until),) = await self._run(_STATE)
+        ((replaced, restarted, started_at, quiet_until),) = await self._run(_STATE)
         occasion = started_at, quiet_until
         if replaced:
             await self._begin_quiet(latest)
+        elif restarted:
+            # Copied files keep the database's identity, and an envelope in flight shows nowhere.
+            await self._run(_QUIET_AFTER_START, closed_at=latest.closed_at, seconds=self._envelope_seconds)
+            await self.review(latest, before_sending=before_sending)
         elif quiet_until is None:
-            # Copied files keep the database's identity, so after each start of its server, ask the channels.
+            # A machine that is put back to a snapshot gives neither sign, so each process asks the channels.
             if before_sending and not await self._all_channels(self._is_on_record, occasion, latest):
                 await self._begin_quiet(latest)
         elif latest.closed_at > quiet_until:
             await self._all_channels(self._catch_up, occasion, latest)
             await self._run(_END_QUIET, until=quiet_until)
+            self._survey = _Survey((started_at, None), latest.sequence, done=True)
 
     async def _begin_quiet(self, latest: LedgerHeader) -> None:
         async with self._database.begin() as connection:
@@ -126,27 +150,30 @@ class RestoreWatch:
         return bool(on_network <= sequence + in_use)
 
     async def _catch_up(self, account: str, on_network: int) -> bool:
-        """Horizon's servers lag one another, and a short page of payments does not say how far it reaches."""
+        """Book the fees of the transactions that we forgot, once the feed is shown to hold their payments."""
         ((sequence, _, cursor),) = await self._run(_CHANNEL, account=account)
         if on_network > sequence:
-            if await self._last_payment(account, sequence, on_network) >= int(cursor):
+            forgotten = await self._forgotten(account, sequence, on_network)
+            # Horizon's servers lag one another, and a short page of payments does not say how far it reaches.
+            if any(each.position >= int(cursor) and payments_in(each) for each in forgotten):
                 raise Unavailable(f"{self._horizon.name} does not yet list the payments of channel {account}")
-            await self._run(_ADVANCE_CHANNEL, account=account, sequence=on_network)
+            fees = [fee_entry(each, Kind.CHANNELS) for each in forgotten if each.fee_payer == account]
+            async with self._database.begin() as connection:
+                await ledger.post(connection, fees)
+                await connection.execute(text(_ADVANCE_CHANNEL), {"account": account, "sequence": on_network})
         return True
 
-    async def _last_payment(self, account: str, on_record: int, on_network: int) -> int:
-        """Where in history the last payment stands that the channel made and we forgot, or -1."""
-        expected = on_network
+    async def _forgotten(self, account: str, on_record: int, on_network: int) -> list[TransactionRecord]:
+        found: list[TransactionRecord] = []
         async with aclosing(self._horizon.transactions(account)) as transactions:
             async for each in transactions:
-                if each.source != account or each.sequence > expected:
+                if each.source != account or each.sequence > on_network:
                     continue
-                if each.sequence < expected:
+                if each.sequence != on_network - len(found):
                     break
-                if each.successful and payments_in(each):
-                    return each.position
-                if (expected := expected - 1) == on_record:
-                    return -1
+                found.append(each)
+                if each.sequence == on_record + 1:
+                    return found
         raise Unavailable(f"{self._horizon.name} does not list every transaction of channel {account}")
 
     async def _run(self, sql: str, **values: object) -> Sequence[Any]:

@@ -3,20 +3,22 @@ create table stellar_history (
     only_row boolean primary key default true check (only_row),
     ledger bigint not null,
     ledger_hash text not null,
+    closed_at timestamptz not null,
     database_identity text not null,
+    server_started_at timestamptz not null default pg_postmaster_start_time(),
     quiet_until timestamptz  -- while this is set nothing is sent: see restores.py
 );
 
 create table stellar_feeds (
     account text primary key,
     kind text not null unique check (kind in ('treasury', 'escrow')),
-    cursor text not null default '0'
+    cursor text not null
 );
 
 -- Every payment that touches the treasury or the escrow, failed ones included.
 create table stellar_payments (
+    id text collate "C" primary key,  -- the transaction's hash, and the payment's place in it
     operation bigint not null,
-    part integer not null,  -- a contract call can make several transfers
     closed_at timestamptz not null,
     successful boolean not null,
     type text not null,
@@ -28,15 +30,19 @@ create table stellar_payments (
     receiver text not null,
     receiver_id text,
     asset text not null,
-    amount bigint,  -- null where Horizon does not state it, as for a merge
+    amount bigint,  -- null for a merge that failed
     memo text not null,
     tag text collate "C",  -- on our own payments: what names the movement
-    claim text check (claim in ('movement', 'deposit', 'suspense', 'top_up', 'foreign')),
-    claimed_by text,
-    primary key (operation, part)
+    -- What it was booked as. `outside` is a payment of ours that no movement made, booked by a person.
+    claim text check (claim in (
+        'movement', 'deposit', 'suspense', 'top_up', 'foreign', 'outside', 'refund', 'returned', 'assigned'
+    )),
+    claimed_by text
 ) with (fillfactor = 90);
 create index on stellar_payments (tag) where tag is not null;
-create index on stellar_payments (operation) where tag is not null and successful and claimed_by is null;
+create index unbooked on stellar_payments (operation) where successful and claim is null;
+create index in_suspense on stellar_payments (sender, memo) where claim = 'suspense';
+create index on stellar_payments (receiver_id) where claim = 'suspense';
 
 create table movements (
     key text collate "C" primary key,
@@ -55,13 +61,17 @@ create table movements (
 ) with (fillfactor = 85);
 create index on movements using hash (reference);
 create index on movements using hash (tag);
-create index on movements (memo) where starts_with(memo, 'id:');
+create index on movements using hash (memo);
 
 -- A movement's slot is the channel that names it, and that channel's next sequence number.
 create table channels (
     account text primary key,
     number integer not null unique,  -- its key is derived from this
-    sequence bigint,  -- the last one known to be spent; null until the account exists
+    status text not null default 'active' check (status in ('active', 'retiring', 'retired')),
+    sequence bigint not null,  -- the last one known to be spent
+    surveyed bigint not null default 0,  -- up to this sequence number, what a restore forgot is made up for
+    xlm bigint not null,  -- its balance as last seen, at the sequence number below
+    xlm_sequence bigint not null,
     movement text collate "C" unique references movements
 ) with (fillfactor = 50);
 
@@ -114,17 +124,18 @@ begin
         ) parts group by purse
     ) purses;
     free_channels := array(
-        select account from channels where movement is null and sequence is not null
+        select account from channels where movement is null and status = 'active'
         order by number limit jsonb_array_length(wanted)
     );
     for request in
-        select m.key, m.amount, m.source_kind || ' ' || m.asset as purse
+        select m.key, m.amount, m.source_kind, m.source_kind || ' ' || m.asset as purse
         from jsonb_array_elements(wanted) with ordinality w (movement, position)
         join movements m on m.key = w.movement ->> 'key'
         where m.status = 'open' and not exists (select from channels c where c.movement = m.key)
         order by w.movement -> 'urgent' desc, w.position
     loop
-        short := coalesce((free_funds -> request.purse)::numeric, 0) < request.amount;
+        -- A top-up is paid from an account that is not in our books.
+        short := request.source_kind <> 'capital' and coalesce((free_funds -> request.purse)::numeric, 0) < request.amount;
         update movements set short_of_funds = short where key = request.key and short_of_funds <> short;
         continue when short or taken = cardinality(free_channels);
         taken := taken + 1;
@@ -138,10 +149,24 @@ end $$;
 create function bridge_close_slots(closed jsonb) returns void language plpgsql as $$
 begin
     perform bridge_record_movements(closed);
-    update channels set movement = null, sequence = greatest(sequence, c.spent)
+    update channels set movement = null, sequence = greatest(sequence, surveyed, c.spent)
     from jsonb_to_recordset(closed) c (key text, spent bigint) where movement = c.key;
-    update movements m set status = c.status, transaction = c.transaction
-    from jsonb_to_recordset(closed) c (key text, status text, transaction text) where m.key = c.key;
-    update stellar_payments p set claim = 'movement', claimed_by = c.key
-    from jsonb_to_recordset(closed) c (key text, operation bigint) where (p.operation, p.part) = (c.operation, 0);
+    update movements m set status = c.status, transaction = c.transaction, destination = c.destination, memo = c.memo
+    from jsonb_to_recordset(closed) c (key text, status text, transaction text, destination text, memo text)
+    where m.key = c.key;
+    perform bridge_claim_payments(jsonb_path_query_array(closed, '$[*].payment'));
+end $$;
+
+-- Each payment is claimed once. Whoever comes second fails, and with them the entry that they brought.
+create function bridge_claim_payments(claims jsonb) returns void language plpgsql as $$
+declare
+    claimed integer;
+begin
+    update stellar_payments p set claim = c.claim, claimed_by = c.claimed_by
+    from jsonb_to_recordset(claims) c (id text, was text, claim text, claimed_by text)
+    where p.id = c.id and p.claim is not distinct from c.was;
+    get diagnostics claimed = row_count;
+    if claimed <> jsonb_array_length(claims) then
+        raise check_violation using message = 'the payment has just been booked as something else';
+    end if;
 end $$;

@@ -8,13 +8,14 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from bridge.envelopes import Envelope, Slot
 from bridge.errors import NotYet
+from bridge.history import claim_payment
 from bridge.movement import Movement
 from ledger.batching import Batcher, Write, query
 
 _READ = """
     select json_agg(json_build_array(
         (select quiet_until is not null from stellar_history),
-        m.status, m.short_of_funds, c.account, c.sequence + 1,
+        m.status, m.short_of_funds, c.account, c.sequence + 1, c.surveyed,
         (
             select json_agg(json_build_array(e.hash, e.pays, e.max_time, e.xdr) order by e.id)
             from envelopes e
@@ -22,8 +23,8 @@ _READ = """
         ),
         (
             select json_agg(json_build_array(
-                p.operation, p.successful, p.transaction, p.closed_at,
-                p.transaction_source, p.transaction_sequence, p.claimed_by,
+                p.id, p.successful, p.transaction, p.closed_at,
+                p.transaction_source, p.transaction_sequence, p.claim, p.claimed_by,
                 p.type, p.receiver, p.receiver_id, p.asset, p.amount, p.memo
             ) order by p.operation)
             from stellar_payments p where p.tag = w.asked ->> 2 and p.sender = w.asked ->> 1
@@ -41,23 +42,35 @@ _STORE_ENVELOPE = """
     select hash, movement, channel, sequence, pays, max_time, xdr
     from jsonb_populate_recordset(null::envelopes, %s) on conflict do nothing
 """
-_EXPLAIN = """
-    update stellar_payments p set claimed_by = e.claimant
-    from jsonb_to_recordset(%s) e (operation bigint, claimant text)
-    where (p.operation, p.part) = (e.operation, 0) and p.claimed_by is null
-"""
+_RAN_DRY = (
+    "update channels c set xlm = 0 from jsonb_to_recordset(%s) d (account text) where c.account = d.account"
+)
+
+
+class Content(NamedTuple):
+    type: str
+    receiver: str
+    receiver_id: str | None
+    asset: str
+    amount: int | None
+    memo: str
 
 
 class Sighting(NamedTuple):
     """A payment on the network that bears a movement's tag."""
 
-    operation: int
+    id: str
     successful: bool
     transaction: str
     at: datetime
     slot: Slot
+    claim: str | None
     claimed_by: str | None
-    content: tuple[Any, ...]  # Type, receiver, receiver's id, asset, amount, memo.
+    content: Content
+
+    @property
+    def booked_as_outside(self) -> bool:
+        return self.claim == "outside"
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,7 @@ class Standing:
     status: str | None
     short_of_funds: bool
     slot: Slot | None
+    surveyed: int  # How far the slot's channel was caught up after a restore.
     envelopes: list[Envelope]  # For the present slot, oldest first.
     sightings: list[Sighting]
 
@@ -75,9 +89,8 @@ class Standing:
 
     def require_not_quiet(self) -> None:
         if self.quiet:
-            raise NotYet(
-                "envelopes from before a restore to expire", seconds=5, under_way=self.slot is not None
-            )
+            waiting_for = "envelopes from before a restore or a restart of the database to expire"
+            raise NotYet(waiting_for, seconds=2, under_way=self.slot is not None)
 
 
 class Slots:
@@ -91,7 +104,7 @@ class Slots:
 
     async def count_channels(self) -> int:
         async with self._database.connect() as connection:
-            return int(await query(connection, "select count(sequence)::text from channels"))
+            return int(await query(connection, "select count(*)::text from channels where status = 'active'"))
 
     async def _read_all(self, asked: list[tuple[str | None, str, str]]) -> list[Standing]:
         async with self._database.connect() as connection:
@@ -102,10 +115,11 @@ class Slots:
                 status,
                 bool(short),
                 Slot(channel, sequence) if channel else None,
+                surveyed or 0,
                 [Envelope(*each) for each in envelopes or ()],
                 [_sighting(*each) for each in sightings or ()],
             )
-            for quiet, status, short, channel, sequence, envelopes, sightings in rows
+            for quiet, status, short, channel, sequence, surveyed, envelopes, sightings in rows
         ]
 
 
@@ -122,7 +136,12 @@ def close_slot(
     landed: Sighting | None = None,
 ) -> Write:
     """Only for a slot that has no envelope, or whose sequence number is proven `spent`."""
-    evidence = {"transaction": landed.transaction, "operation": landed.operation} if landed else {}
+    evidence = {}
+    if landed:
+        claim = claim_payment(
+            landed.id, landed.claim, "movement" if movement.debit else "top_up", movement.key
+        )
+        evidence = {"transaction": landed.transaction, "payment": claim.row}
     return Write(_CLOSE, _row(movement) | evidence | {"status": status, "spent": spent})
 
 
@@ -131,9 +150,9 @@ def store_envelope(movement: Movement, slot: Slot, envelope: Envelope) -> Write:
     return Write(_STORE_ENVELOPE, envelope._asdict() | place)
 
 
-def explain(sighting: Sighting, claimant: str) -> Write:
-    """Say whose payment it is, without booking it."""
-    return Write(_EXPLAIN, {"operation": sighting.operation, "claimant": claimant})
+def ran_dry(slot: Slot) -> Write:
+    """Has the channel looked at, and topped up, on the next round of upkeep."""
+    return Write(_RAN_DRY, {"account": slot.account})
 
 
 def _row(movement: Movement) -> dict[str, Any]:
@@ -151,14 +170,16 @@ def _row(movement: Movement) -> dict[str, Any]:
 
 
 def _sighting(
-    operation: int,
+    payment_id: str,
     successful: bool,
     transaction: str,
     at: str,
     source: str,
     sequence: int,
+    claim: str | None,
     claimed_by: str | None,
     *content: Any,
 ) -> Sighting:
     slot = Slot(source, sequence)
-    return Sighting(operation, successful, transaction, datetime.fromisoformat(at), slot, claimed_by, content)
+    when = datetime.fromisoformat(at)
+    return Sighting(payment_id, successful, transaction, when, slot, claim, claimed_by, Content(*content))

@@ -13,10 +13,12 @@ from corridor.database.connection import connect
 from corridor.database.private import private_server
 from corridor.errors import CorridorError
 from corridor.identities import Identities
+from corridor.pauses import Pauses
 from corridor.payouts.recipients import Recipients
 from corridor.payouts.saga import PAYOUT
 from corridor.saga import Engine, Retries
 from corridor.settings import Settings, required
+from corridor.treasury.saga import TREASURY_MOVE
 
 if TYPE_CHECKING:
     from corridor.rails import Rails
@@ -28,9 +30,10 @@ class Corridor:
         self.database = database
         self.identities = Identities(required(settings.hash_key, "hash_key").get_secret_value())
         self.recipients = Recipients(database)
+        self.pauses = Pauses(database)
         self.engine = Engine(
             database,
-            [PAYOUT],
+            [PAYOUT, TREASURY_MOVE],
             self,
             lease_seconds=settings.lease_seconds,
             retries=Retries(undo_attempts=settings.saga_undo_retries),
@@ -38,13 +41,14 @@ class Corridor:
         self._cleanup = cleanup
         cleanup.push_async_exit(self.engine)
         cleanup.push_async_callback(self.recipients.close)
+        cleanup.push_async_callback(self.pauses.close)
 
     @cached_property
     def rails(self) -> "Rails":
         """Made on first use: a command that stays off the network needs no keys and no slow imports."""
         from corridor.rails import Rails
 
-        return Rails(self.settings, self.database, self._cleanup)
+        return Rails(self.settings, self.database, self.identities.company_id, self._cleanup)
 
 
 @asynccontextmanager
@@ -76,7 +80,7 @@ async def _require_own(connection: AsyncConnection, app: Corridor) -> None:
         "key": app.identities.fingerprint,
         "network": required(app.settings.network_passphrase, "network_passphrase"),
     }
-    read = text("select hash_key_fingerprint, network_passphrase from installation")
+    read = text("select hash_key_fingerprint, network_passphrase, second_person from installation")
     while (found := (await connection.execute(read)).one_or_none()) is None:
         await connection.execute(
             text("insert into installation values (true, :key, :network) on conflict do nothing"), ours
@@ -87,3 +91,6 @@ async def _require_own(connection: AsyncConnection, app: Corridor) -> None:
         )
     if found.network_passphrase != ours["network"]:
         raise CorridorError(f"this database belongs to the network {found.network_passphrase!r}")
+    if (app.settings.second_person or app.settings.is_public) and not found.second_person:
+        # Kept in the database, or whoever acts alone could switch it off with a variable.
+        await connection.execute(text("update installation set second_person = true"))

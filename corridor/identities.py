@@ -18,6 +18,11 @@ class Identities:
     def fingerprint(self) -> str:
         return self.digest("fingerprint").hex()
 
+    @property
+    def company_id(self) -> int:
+        """The deposit id for the company's own money."""
+        return self.number("company")
+
     def digest(self, purpose: str, *parts: object) -> bytes:
         return hmac.digest(self.key.encode(), orjson.dumps([purpose, *parts]), "sha256")
 

@@ -3,9 +3,7 @@
 from contextlib import AsyncExitStack
 
 import aiohttp
-from pydantic import SecretStr
 from sqlalchemy.ext.asyncio import AsyncEngine
-from stellar_sdk import Keypair
 
 from anchors import Anchor
 from anchors.sep10 import Identity
@@ -15,23 +13,24 @@ from bridge.far_side import FarSide
 from bridge.horizon import Horizon
 from bridge.http import JsonServer
 from bridge.mover import Bridge
-from bridge.signing import LocalSigner
 from corridor.customers import owners_of
-from corridor.errors import CorridorError
+from corridor.keys import Keys
 from corridor.settings import Settings, required
 
 
 class Rails:
-    def __init__(self, settings: Settings, database: AsyncEngine, cleanup: AsyncExitStack) -> None:
+    def __init__(
+        self, settings: Settings, database: AsyncEngine, company_id: int, cleanup: AsyncExitStack
+    ) -> None:
         network = required(settings.network_passphrase, "network_passphrase")
-        treasury = keypair(settings.treasury_secret, "treasury_secret")
-        escrow = keypair(settings.escrow_secret, "escrow_secret")
-        seed = required(settings.channel_seed, "channel_seed").get_secret_value()
-        self.signer = LocalSigner([treasury, escrow], seed)
+        self.keys = keys = Keys(settings)
+        self.signer = keys.signer
 
         # Limited by host, so that a slow anchor takes no connection from Horizon.
         connector = aiohttp.TCPConnector(limit=0, limit_per_host=64)
-        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        self.session = session = aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar()
+        )
         cleanup.push_async_callback(session.close)
 
         self.horizon = Horizon(session, required(settings.horizon_url, "horizon_url"), network)
@@ -39,25 +38,19 @@ class Rails:
             database,
             self.horizon,
             self.signer,
-            Bookkeeper(treasury.public_key, escrow.public_key, settings.all_assets, owners_of),
+            Bookkeeper(keys.treasury, keys.escrow, settings.all_assets, owners_of, str(company_id)),
             max_fee=settings.max_fee_stroops,
             poll_seconds=settings.horizon_poll_seconds,
+            envelope_seconds=settings.envelope_seconds,
         )
         cleanup.push_async_callback(self.bridge.close)
 
         far_url = settings.far_side_url
         self.far_side = FarSide(JsonServer(session, "the far side", far_url)) if far_url else None
-        identity = Identity(treasury.public_key, network, self.signer.sign)
+        identity = Identity(keys.treasury, network, self.signer.sign)
         self.anchors: dict[str, Anchor] = {}
         for name, each in settings.anchors.items():
             self.anchors[name] = anchor = Sep31Anchor(
                 session, name, each.home_domain, identity, pinned_key=each.signing_key
             )
             cleanup.push_async_callback(anchor.close)
-
-
-def keypair(secret: SecretStr | None, name: str) -> Keypair:
-    try:
-        return Keypair.from_secret(required(secret, name).get_secret_value())
-    except ValueError:
-        raise CorridorError(f"{name} is not a Stellar secret key") from None  # The SDK's error quotes it.

@@ -24,7 +24,10 @@ from ledger import MAX_AMOUNT, Asset, InvalidAmount, parse_amount
 Value = TypeVar("Value")
 
 PUBLIC_NETWORK = "Public Global Stellar Network ; September 2015"
+TESTNET = "Test SDF Network ; September 2015"
+TESTNET_HORIZON = "https://horizon-testnet.stellar.org"
 MOST_FILE_BYTES = 1_000_000
+LONGEST_ENVELOPE_SECONDS = 60
 
 
 def _amount(value: object) -> int:
@@ -36,7 +39,7 @@ def _amount(value: object) -> int:
         raise ValueError(str(error)) from None
 
 
-def _url(value: str) -> str:
+def http_url(value: str) -> str:
     parts = urlsplit(value.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("it must be an http:// or https:// address")
@@ -44,7 +47,7 @@ def _url(value: str) -> str:
 
 
 Amount = Annotated[int, BeforeValidator(_amount)]
-Url = Annotated[str, AfterValidator(_url)]
+Url = Annotated[str, AfterValidator(http_url)]
 Address = Annotated[str, Field(pattern="^G[A-Z2-7]{55}$")]
 Name = Annotated[str, Field(pattern="^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 Seconds = Annotated[float, Field(gt=0, le=365 * 24 * 3600)]
@@ -68,6 +71,7 @@ class Route(_Section):
     max_amount: Amount = MAX_AMOUNT
     leaves_hub: bool = False
     deadline_seconds: Seconds = 24 * 3600
+    fund_within_seconds: Seconds | None = None
 
 
 class Settings(_Section):
@@ -80,6 +84,13 @@ class Settings(_Section):
     anchors: dict[Name, AnchorSettings] = {}
     routes: dict[Name, Route] = {}
 
+    signer: str | None = Field(default=None, pattern=r"^[\w.]+:[\w.]+$")
+    treasury: Address | None = None  # These three are for accounts whose keys the signer holds.
+    escrow: Address | None = None
+    top_up_account: Address | None = None
+    second_person: bool = False
+
+    envelope_seconds: int = Field(default=LONGEST_ENVELOPE_SECONDS, ge=2, le=LONGEST_ENVELOPE_SECONDS)
     lease_seconds: Seconds = 30
     saga_undo_retries: int = Field(default=5, ge=1)
     max_fee_stroops: int = Field(default=10_000, ge=100, le=10_000_000)
@@ -90,8 +101,16 @@ class Settings(_Section):
     hash_key: SecretStr | None = Field(default=None, min_length=32)
     treasury_secret: SecretStr | None = None
     escrow_secret: SecretStr | None = None
+    top_up_secret: SecretStr | None = None
     channel_seed: SecretStr | None = Field(default=None, min_length=32)
     test_issuer_secret: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _check_envelopes(self) -> Self:
+        if self.is_public and self.envelope_seconds != LONGEST_ENVELOPE_SECONDS:
+            # Shortened across a restore, it would end the quiet while older envelopes can still land.
+            raise ValueError("envelope_seconds cannot be changed on the public network")
+        return self
 
     @model_validator(mode="after")
     def _check_routes(self) -> Self:
@@ -104,15 +123,24 @@ class Settings(_Section):
                 )
             if not 0 < route.min_amount <= route.max_amount:
                 raise ValueError(f"route {name} needs a min_amount above zero and not above its max_amount")
-            if route.leaves_hub and self.network_passphrase == PUBLIC_NETWORK:
+            if route.leaves_hub and self.is_public:
                 raise ValueError(f"route {name} has a simulated leg, which is refused on the public network")
             if route.leaves_hub and self.far_side_url is None:
                 raise ValueError(f"route {name} leaves the hub, so far_side_url must be set")
         return self
 
     @property
+    def is_public(self) -> bool:
+        return self.network_passphrase == PUBLIC_NETWORK
+
+    @property
     def all_assets(self) -> list[Asset]:
         return [self.asset(code) for code in self.assets]
+
+    def route(self, name: str) -> Route:
+        if name not in self.routes:
+            raise CorridorError(f"there is no route {name[:70]!r}; the routes are: {', '.join(self.routes)}")
+        return self.routes[name]
 
     def asset(self, code: str | None) -> Asset:
         """The asset with this code; without one, the only asset."""
@@ -139,6 +167,16 @@ def home_folder() -> Path:
     return Path(os.environ.get("CORRIDOR_HOME") or ".corridor").absolute()
 
 
+def test_horizon(home: Path) -> str:
+    """The one that the variable or the home names, or else testnet's."""
+    named = (
+        load(home).horizon_url
+        if (home / "corridor.toml").exists()
+        else os.environ.get("CORRIDOR_HORIZON_URL")
+    )
+    return named or TESTNET_HORIZON
+
+
 def load(home: Path | None = None, *, environment: bool = True) -> Settings:
     home = home or home_folder()
     file = home / "corridor.toml"
@@ -151,20 +189,34 @@ def load(home: Path | None = None, *, environment: bool = True) -> Settings:
     except SettingsError as error:
         raise CorridorError(f"a CORRIDOR_ variable cannot be read: {error}") from None
     if not file.exists() and "database_url" not in variables:
-        raise CorridorError(f"there is no {file}: run `corridor sandbox`, or set CORRIDOR_HOME")
+        raise CorridorError(
+            f"there is no {file}: run `corridor sandbox` or `corridor init`, or set CORRIDOR_HOME"
+        )
     secrets = _read(home / "secrets.toml")
     try:
         return Settings.model_validate(secrets | _read(file) | variables | {"home": home})
     except ValidationError as error:
-        # Never the value itself, which may be a secret.
-        problem = error.errors()[0]
-        place = [str(each) for each in problem["loc"]]
-        cause = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
-        cause = cause.removeprefix("Value error, ")
+        place, cause = _problem(error)
         if place and place[0] in variables:
             raise CorridorError(f"CORRIDOR_{'.'.join(place).upper()}: {cause}") from None
         source = home / "secrets.toml" if place and place[0] in secrets else file
         raise CorridorError(": ".join(filter(None, [str(source), ".".join(place), cause]))) from None
+
+
+def check(values: dict[str, Any]) -> None:
+    """Settings that are about to be written."""
+    try:
+        Settings.model_validate(values)
+    except ValidationError as error:
+        place, cause = _problem(error)
+        raise CorridorError(f"{'.'.join(place)}: {cause}") from None
+
+
+def _problem(error: ValidationError) -> tuple[list[str], str]:
+    # Never the value itself, which may be a secret.
+    problem = error.errors()[0]
+    cause = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+    return [str(each) for each in problem["loc"]], cause.removeprefix("Value error, ")
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""Short text that people type: names and keys."""
+"""Short text that people type: names, keys and ids."""
 
 import unicodedata
+from uuid import UUID
 
 from corridor.errors import CorridorError
 
@@ -13,3 +14,10 @@ def one_line(value: str, what: str, *, most: int) -> str:
     if not value.isprintable():
         raise CorridorError(f"{what} has a control or invisible character in it")
     return value
+
+
+def typed_id(typed: str, what: str) -> str:
+    try:
+        return str(UUID(typed.strip()))
+    except ValueError:
+        raise CorridorError(f"{typed[:70]!r} is not {what}") from None

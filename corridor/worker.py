@@ -1,4 +1,4 @@
-"""The worker process: drives sagas, and follows the network for deposits."""
+"""The worker process: drives sagas, follows the network for deposits, and keeps the channels up."""
 
 import asyncio
 
@@ -30,6 +30,7 @@ async def work(app: Corridor, *, until_idle: bool = False, stop: asyncio.Event |
     async with asyncio.TaskGroup() as tasks:
         beside = [
             tasks.create_task(bridge.follower.run(app.settings.deposit_poll_seconds)),
+            tasks.create_task(bridge.channels.keep_up(app.settings.deposit_poll_seconds)),
             tasks.create_task(drain_when_stopped()),
         ]
         await worker.run(until_idle=until_idle)

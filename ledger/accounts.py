@@ -19,6 +19,7 @@ class Kind(StrEnum):
     AVAILABLE = "available"  # One per customer.
     HOLD = "hold"  # One per customer.
     SUSPENSE = "suspense"
+    OUTGOING = "outgoing"  # Set aside for a treasury move that has not landed yet.
     BRIDGE_PAYABLE = "bridge_payable"
     CAPITAL = "capital"
     FEES = "fees"
@@ -27,7 +28,14 @@ class Kind(StrEnum):
 
 CUSTOMER_KINDS = frozenset({Kind.AVAILABLE, Kind.HOLD})
 SIMULATED_KINDS = frozenset(kind for kind in Kind if kind.startswith("sim:"))
-CREDIT_KINDS = CUSTOMER_KINDS | {Kind.SUSPENSE, Kind.BRIDGE_PAYABLE, Kind.CAPITAL, Kind.FEES, Kind.SIM_SOURCE}
+CREDIT_KINDS = CUSTOMER_KINDS | {
+    Kind.SUSPENSE,
+    Kind.OUTGOING,
+    Kind.BRIDGE_PAYABLE,
+    Kind.CAPITAL,
+    Kind.FEES,
+    Kind.SIM_SOURCE,
+}
 
 
 class Account(NamedTuple):

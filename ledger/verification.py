@@ -59,7 +59,9 @@ _CHECKS = {
     "not_covered": """
         select format('what customers are owed in %s exceeds its cover by %s units', asset, -sum(balance))
         from ledger_accounts
-        where kind in ('treasury', 'escrow', 'anchor', 'bridge_payable', 'available', 'hold', 'suspense')
+        where kind in (
+            'treasury', 'escrow', 'anchor', 'bridge_payable', 'available', 'hold', 'suspense', 'outgoing'
+        )
         group by asset having sum(balance) < 0
     """,
 }
@@ -71,7 +73,7 @@ class Finding:
     detail: str
 
 
-async def verify(connection: AsyncConnection) -> list[Finding]:
+async def verify(connection: AsyncConnection, *, only: str | None = None) -> list[Finding]:
     """No findings means that every balance follows from the entries, and that customers are covered."""
     findings: list[Finding] = []
     async with connection.begin_nested() as savepoint:
@@ -79,6 +81,8 @@ async def verify(connection: AsyncConnection) -> list[Finding]:
         for method in ("seqscan", "hashjoin", "mergejoin"):
             await connection.execute(text(f"set local enable_{method} = on"))
         for kind, sql in _CHECKS.items():
+            if only not in (None, kind):
+                continue
             details = await connection.scalars(text(f"{sql} limit {_MOST_PER_CHECK}"))
             findings += [Finding(kind, detail) for detail in details]
         await savepoint.rollback()

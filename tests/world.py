@@ -17,13 +17,18 @@ import anchors.sep10
 import ledger
 from corridor.app import open_corridor
 from corridor.customers import create_customer, get_customer
+from corridor.operators.decisions import decide
 from corridor.payouts.creation import PayoutRequest, create_payout
 from corridor.payouts.views import get_payout
+from corridor.review.evidence import show_review
+from corridor.review.resolving import Resolve
 from corridor.testnet import fund_customer
+from corridor.treasury.views import get_move
 from corridor.worker import work
 from ledger import XLM, Account, Kind, format_amount, parse_amount
 from tests.corridor.sandbox.client import Client
 from tests.proxy import Proxy
+from tests.waiting import until
 
 ACCOUNTS = {"mxn": {"account": "723123456682660854"}, "ngn": {"account": "0000014579", "bank_code": "011"}}
 
@@ -77,7 +82,8 @@ class World:
     def __init__(self, sandbox, app, cleanup):
         self.sandbox, self.app, self.cleanup = sandbox, app, cleanup
         self.treasury, self.escrow = app.rails.bridge.treasury, app.rails.bridge.escrow
-        self.treasury_key = sdk.Keypair.from_secret(app.settings.treasury_secret.get_secret_value())
+        secret = app.settings.treasury_secret
+        self.treasury_key = secret and sdk.Keypair.from_secret(secret.get_secret_value())
         self.usdc = app.settings.asset("USDC")
         http, server = aiohttp.ClientSession(), sdk.ServerAsync(sandbox.horizon_url, sdk.AiohttpClient())
         cleanup.push_async_callback(http.close)
@@ -143,6 +149,36 @@ class World:
     async def payout(self, payout_id):
         return await get_payout(self.app, payout_id)
 
+    async def decide(self, action, credentials=None):
+        return await decide(self.app, credentials, action, "a test")
+
+    async def resolve(self, saga_id, resolution, **options):
+        """Returns the cause of a refusal; or else None, once the saga has come to rest again."""
+        refused = (await self.decide(Resolve(resolution=resolution, ids=[saga_id], **options)))["refused"]
+        if not refused:
+            await self.app.engine.run(saga_id)
+        return refused.get(saga_id)
+
+    async def refund_seen(self, payout_id):
+        return await until(lambda: show_review(self.app, payout_id), lambda seen: float(seen["refunded"]))
+
+    async def resolve_once_refunded(self, payout_id):
+        await self.refund_seen(payout_id)
+        assert await self.resolve(payout_id, "refunded") is None
+
+    async def move(self, action):
+        move_id = (await self.decide(action))["id"]
+        await self.app.engine.run(move_id)
+        return await get_move(self.app, move_id)
+
+    async def deposit(self, payer, amount, *, to=None, memo=None, asset=None):
+        """Returns the transaction's hash."""
+        payment = sdk.Payment(to or self.treasury, asset or self.stellar.usdc, amount)
+        sent = await self.stellar.send(
+            payer, payment, prepare=lambda each: each.add_memo(memo or sdk.NoneMemo())
+        )
+        return sent["hash"]
+
     async def funds(self, name="acme"):
         (held,) = (await get_customer(self.app, name)).balances
         return format_amount(held.available), format_amount(held.hold)
@@ -179,7 +215,7 @@ class World:
         for kind, address in ((Kind.TREASURY, self.treasury), (Kind.ESCROW, self.escrow)):
             assert await self.booked(kind) == await self.stellar.balance(address, "USDC")
             assert await self.booked(kind, asset=XLM) == await self.stellar.balance(address)
-        channels = await self.sql("select account, movement from channels")
+        channels = await self.sql("select account, movement from channels where status <> 'retired'")
         held = sum([parse_amount(await self.stellar.balance(account)) for account, _ in channels])
         assert await self.booked(Kind.CHANNELS, asset=XLM) == format_amount(held)
         assert [movement for _, movement in channels if movement] == []

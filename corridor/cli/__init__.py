@@ -1,13 +1,22 @@
 """The `corridor` command. Each command imports what it needs when it runs, so that the others start fast."""
 
-from corridor.cli import books, customer, payout, processes
+from corridor.cli import books, customer, network, payout, people, processes, review, treasury, trials
 from corridor.cli.running import group
 
 cli = group("Cross-border payouts that settle on Stellar.")
+cli.add_typer(trials.commands)
 cli.add_typer(processes.commands)
+cli.add_typer(network.commands)
+cli.add_typer(people.commands)
 cli.add_typer(customer.commands, name="customer")
 cli.add_typer(payout.commands, name="payout")
 cli.add_typer(books.commands, name="ledger")
+cli.add_typer(review.commands, name="review")
+cli.add_typer(treasury.commands, name="treasury")
+cli.add_typer(network.channels, name="channel")
+cli.add_typer(network.network, name="network")
+cli.add_typer(people.users, name="user")
+cli.add_typer(people.proposals, name="proposal")
 
 
 def main() -> None:

@@ -1,11 +1,9 @@
 """`corridor customer`"""
 
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from corridor.cli.printing import print_fields, print_json, print_table
-from corridor.cli.running import AsJson, group, with_corridor
+from corridor.cli.running import AsJson, AssetCode, group, with_corridor
 from corridor.cli.times import AsOf
 
 if TYPE_CHECKING:
@@ -30,7 +28,7 @@ def create(name: str, as_json: AsJson = False) -> None:
 def fund(
     name: str,
     amount: str,
-    asset: Annotated[str | None, typer.Option(help="Its code, if there are several.")] = None,
+    asset: AssetCode = None,
     as_json: AsJson = False,
 ) -> None:
     """On a test network, make a real deposit and wait until it is credited."""

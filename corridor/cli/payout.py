@@ -4,13 +4,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from corridor.cli.printing import print_fields, print_json, print_table
-from corridor.cli.running import AsJson, group, with_corridor
+from corridor.cli.printing import TRAIL, print_list, print_record
+from corridor.cli.running import AsJson, Limit, group, with_corridor
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
 
 commands = group("Create payouts and follow them.")
+
+_NOT_CANCELLED = {
+    "too_late": "too late: the anchor was already funded, so the payout goes on",
+    "pending": "it is not known yet whether that came in time; a worker will see the request through",
+}
 
 
 @commands.command()
@@ -41,7 +46,7 @@ def create(
     async def action(app: "Corridor") -> dict[str, Any]:
         return await get_payout(app, await create_payout(app, request))
 
-    _print(with_corridor(action), as_json)
+    print_record(with_corridor(action), as_json, **TRAIL)
 
 
 @commands.command()
@@ -49,13 +54,13 @@ def show(payout_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJso
     """Show a payout with its steps, Stellar transactions and entries."""
     from corridor.payouts.views import get_payout
 
-    _print(with_corridor(lambda app: get_payout(app, payout_id)), as_json)
+    print_record(with_corridor(lambda app: get_payout(app, payout_id)), as_json, **TRAIL)
 
 
 @commands.command("list")
 def list_(
     status: Annotated[str | None, typer.Option(help="Only this status, such as manual_review.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=1_000_000)] = 100,
+    limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
     """List payouts, newest first."""
@@ -67,23 +72,22 @@ def list_(
     payouts = with_corridor(
         lambda app: list_payouts(app, status=Status(status) if status else None, limit=limit)
     )
-    if as_json:
-        print_json(payouts)
-    else:
-        print_table(payouts, ["id", "key", "customer", "route", "amount", "status", "outcome", "created_at"])
+    print_list(
+        payouts, as_json, ["id", "key", "customer", "route", "amount", "status", "outcome", "created_at"]
+    )
 
 
-def _print(payout: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print_json(payout)
-        return
-    tables = {
-        "steps": ["name", "status"],
-        "transactions": ["kind", "amount", "hash"],
-        "entries": ["kind", "happened_at", "debits", "credits"],
-    }
-    print_fields({name: value for name, value in payout.items() if name not in tables})
-    for name, columns in tables.items():
-        if payout[name]:
-            print(f"\n{name}")
-            print_table(payout[name], columns, indent="  ")
+@commands.command()
+def cancel(
+    payout_id: Annotated[str, typer.Argument(metavar="ID")],
+    wait: Annotated[float, typer.Option(min=0, max=3600, help="Seconds to wait for the answer.")] = 60,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a payout whose anchor is not funded yet. Exits 1 unless it is known to be stopped."""
+    from corridor.payouts.cancelling import cancel_payout
+
+    payout = with_corridor(lambda app: cancel_payout(app, payout_id, wait_seconds=wait))
+    print_record(payout, as_json, **TRAIL)
+    if payout["cancellation"] != "cancelled":
+        typer.echo(f"error: {_NOT_CANCELLED[payout['cancellation']]}", err=True)
+        raise typer.Exit(1)

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-_AMOUNTS = {"amount", "fee", "available", "hold", "balance", "debit", "credit", "before", "after"}
+_AMOUNTS = {"amount", "fee", "available", "hold", "balance", "debit", "credit", "before", "after", "xlm"}
+_MOST_LISTED = 5
+
+TRAIL = {
+    "steps": ["name", "status"],
+    "transactions": ["kind", "amount", "hash"],
+    "entries": ["kind", "happened_at", "debits", "credits"],
+}
+PAYMENT = ["id", "at", "from", "to", "asset", "amount", "memo", "booked_as"]
 
 
 def print_json(value: object) -> None:
@@ -13,6 +21,28 @@ def print_json(value: object) -> None:
 
     sys.stdout.buffer.write(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z))
     sys.stdout.flush()
+
+
+def print_record(record: Mapping[str, Any], as_json: bool, **tables: Sequence[str]) -> None:
+    """`tables` names the fields that are lists, with the columns of each."""
+    if as_json:
+        print_json(record)
+        return
+    if fields := {
+        name: value for name, value in record.items() if name not in tables and value not in (None, [])
+    }:
+        print_fields(fields)
+    for name, columns in tables.items():
+        if record.get(name):
+            print(f"\n{name.replace('_', ' ')}")
+            print_table(record[name], columns, indent="  ")
+
+
+def print_list(rows: Sequence[Mapping[str, Any]], as_json: bool, columns: Sequence[str]) -> None:
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(rows, columns)
 
 
 def print_fields(record: Mapping[str, Any]) -> None:
@@ -43,5 +73,10 @@ def _cell(value: object) -> str:
         case datetime():
             return f"{value:%Y-%m-%d %H:%M:%S}Z"
         case dict():
-            return ", ".join(f"{name} {each}" for name, each in value.items() if each is not None)
+            return ", ".join(
+                f"{name} {_cell(each)}" for name, each in value.items() if each not in (None, [], ())
+            )
+        case list() | tuple():
+            more = f" and {len(value) - _MOST_LISTED} more" if len(value) > _MOST_LISTED else ""
+            return ", ".join(map(_cell, value[:_MOST_LISTED])) + more
     return str(value)

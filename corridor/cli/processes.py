@@ -1,72 +1,77 @@
-"""The commands that are processes in their own right: demo, sandbox, worker, migrate."""
+"""Setting a home up and running it: init, migrate, doctor, worker."""
 
-import signal
-from typing import TYPE_CHECKING, Annotated, Any
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from corridor.cli.printing import print_fields, print_json, print_table
-from corridor.cli.running import AsJson, group, load_settings, run, with_corridor
+from corridor.cli.printing import print_json, print_record, print_table
+from corridor.cli.running import AsJson, group, load_settings, run, stop_on_signal, with_corridor
 
 if TYPE_CHECKING:
-    import asyncio
-
     from corridor.app import Corridor
 
 commands = group()
 
 
-@commands.command()
-def demo(as_json: AsJson = False) -> None:
-    """Run sample payouts in a throwaway home."""
-    from corridor import logs
-    from corridor.sandbox.demo import run_demo
-
-    logs.configure("error")
-    report = run(run_demo((lambda _: None) if as_json else _print_demo_payout))
-    if as_json:
-        print_json(report)
-    else:
-        print(
-            "\n".join(report["findings"])
-            or "The books verify, and treasury and escrow equal Stellar to the last digit."
-        )
-    raise typer.Exit(1 if report["findings"] else 0)
+class Network(StrEnum):
+    TESTNET = "testnet"
+    PUBLIC = "public"
 
 
 @commands.command()
-def sandbox(
-    ledger_seconds: Annotated[float, typer.Option(min=0.01, max=20, help="Stellar's own take about 5.")] = 1,
-    channels: Annotated[int, typer.Option(min=1, max=1500, help="Each sends one payment a ledger.")] = 16,
+def init(
+    network: Annotated[
+        Network, typer.Option(help="testnet stands for any but the public one.")
+    ] = Network.TESTNET,
+    horizon_url: Annotated[str | None, typer.Option(help="By default, testnet's own.")] = None,
+    asset: Annotated[
+        list[str] | None, typer.Option(metavar="CODE:ISSUER", help="May be given again.")
+    ] = None,
+    signer: Annotated[str | None, typer.Option(metavar="MODULE:FACTORY", help="Your own signer.")] = None,
+    treasury: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="An account that you already have.")
+    ] = None,
+    escrow: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Likewise.")] = None,
+    channels: Annotated[
+        int | None, typer.Option(min=1, max=1500, help="At least this many; 16 at first.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Serve a stand-in for Stellar and two anchors. Sets up the home if it is new."""
+    """Set up a home, its database and its Stellar accounts. Run it again after a failure, or a new asset."""
     from corridor import logs
-    from corridor.sandbox.home import sandbox_home
     from corridor.settings import home_folder
+    from corridor.setup import init_home
 
-    async def serve() -> None:
-        logs.configure("info")
-        async with sandbox_home(home_folder(), ledger_seconds=ledger_seconds, channels=channels) as (
-            served,
-            app,
-        ):
-            stop = _stop_on_signal()
-            ready = {
-                "horizon_url": served.horizon_url,
-                "network_passphrase": served.network_passphrase,
-                "treasury": app.rails.bridge.treasury,
-                "escrow": app.rails.bridge.escrow,
-                "home": str(app.settings.home),
-            }
-            if as_json:
-                print_json(ready)
-            else:
-                print_fields(ready)
-                print("\nThe sandbox is ready. Run `corridor worker` beside it; Ctrl-C stops it.", flush=True)
-            await stop.wait()
+    logs.configure("info")
+    setup = init_home(
+        home_folder(),
+        public=network is Network.PUBLIC,
+        horizon_url=horizon_url,
+        assets=asset or [],
+        accounts={"signer": signer, "treasury": treasury, "escrow": escrow},
+        channels=channels,
+    )
+    print_record(run(setup), as_json, balances=["account", "asset", "balance"])
 
-    run(serve())
+
+@commands.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check everything that a payout needs. Exits 1 if something is amiss."""
+    from corridor.doctor import examine
+
+    async def examined() -> list[dict[str, object]]:
+        return [vars(each) for each in await examine(load_settings())]
+
+    checks = run(examined())
+    ok = all(each["ok"] for each in checks)
+    if as_json:
+        print_json({"ok": ok, "checks": checks})
+    else:
+        print_table(
+            [each | {"ok": "yes" if each["ok"] else "NO"} for each in checks], ["name", "ok", "detail"]
+        )
+    raise typer.Exit(0 if ok else 1)
 
 
 @commands.command()
@@ -80,7 +85,7 @@ def worker(
     from corridor.worker import work
 
     async def action(app: "Corridor") -> str:
-        stop = _stop_on_signal()
+        stop = stop_on_signal()
         await work(app, until_idle=until_idle, stop=stop)
         return "drained" if stop.is_set() else "idle"
 
@@ -104,44 +109,3 @@ def migrate(as_json: AsJson = False) -> None:
         print_json({"from": before, "to": schema.REVISION})
     else:
         print(f"The schema is {'already' if before == schema.REVISION else 'now'} at {schema.REVISION}.")
-
-
-def _stop_on_signal() -> "asyncio.Event":
-    import asyncio
-
-    stop = asyncio.Event()
-    for each in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(each, stop.set)
-    return stop
-
-
-def _print_demo_payout(payout: dict[str, Any]) -> None:
-    from rich.console import Console
-    from rich.text import Text
-
-    colours = {"completed": "green", "compensated": "yellow", "failed": "red", "manual_review": "magenta"}
-
-    def status(of: dict[str, Any]) -> Text:
-        return Text(of["status"], colours.get(of["status"], ""))
-
-    say = Console(markup=False, highlight=False, soft_wrap=True).print
-    say(payout["title"], style="bold")
-    say(f"  {payout['amount']} {payout['asset']} by {payout['route']}, fee {payout['fee']}:", status(payout))
-    if payout["delivered_amount"]:
-        say(f"  The recipient got {payout['delivered_amount']} {payout['currency']}.")
-    if payout["reason"]:
-        say(f"  Reason: {payout['reason']}")
-    say()
-    for step in payout["steps"]:
-        say(f"  {step['name']:17}", status(step))
-    say("  entries:", ", ".join(each["kind"] for each in payout["entries"]))
-    for each in payout["transactions"]:
-        say(f"\n  {each['kind']}, in Stellar ledger {each['ledger']}")
-        say(f"    transaction {each['hash']}\n    memo   {each['memo']}", style="dim")
-    say()
-    rows = [
-        {"usdc": name, "before": amount, "after": payout["after"][name]}
-        for name, amount in payout["before"].items()
-    ]
-    print_table(rows, ["usdc", "before", "after"], indent="  ")
-    print(flush=True)

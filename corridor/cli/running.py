@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 if TYPE_CHECKING:
+    import asyncio
+
     from corridor.app import Corridor
     from corridor.settings import Settings
 
 Result = TypeVar("Result")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Limit = Annotated[int, typer.Option(min=1, max=1_000_000)]
+AssetCode = Annotated[str | None, typer.Option(help="Its code, if there are several.")]
 
 
 def group(summary: str | None = None) -> typer.Typer:
@@ -61,31 +65,20 @@ def run(command: Coroutine[Any, Any, Result]) -> Result:
     except asyncio.CancelledError:
         raise typer.Exit(128 + signal.SIGTERM) from None
     except Exception as error:
-        cause = _explain(error)
+        from corridor.explaining import explain
+
+        cause = explain(error)
         if cause is None:
             raise
-        typer.echo(f"error: {' '.join(cause.split())}", err=True)
+        typer.echo(f"error: {cause}", err=True)
         raise typer.Exit(1) from None
 
 
-def _explain(error: BaseException) -> str | None:
-    from sqlalchemy.exc import DBAPIError, OperationalError
+def stop_on_signal() -> "asyncio.Event":
+    import asyncio
+    import signal
 
-    from anchors import AnchorError
-    from bridge import BridgeError
-    from corridor.errors import CorridorError
-    from ledger import LedgerError
-
-    match error:
-        case BaseExceptionGroup():
-            return _explain(error.exceptions[0])
-        case CorridorError() | LedgerError() | BridgeError() | AnchorError():
-            return str(error)
-        case BrokenPipeError():
-            return None  # As after `| head`. Typer ends quietly.
-        case OSError(filename=str(filename)):
-            return f"{filename}: {error.strerror}"
-        case DBAPIError():
-            problem = "cannot be reached" if isinstance(error, OperationalError) else "refused"
-            return f"the database {problem}: {str(error.orig).splitlines()[0]}"
-    return None
+    stop = asyncio.Event()
+    for each in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(each, stop.set)
+    return stop

@@ -35,3 +35,6 @@ From = Annotated[
     datetime | None,
     typer.Option("--from", parser=_just_before, metavar="TIME", help="Begin at this time or day."),
 ]
+Until = Annotated[
+    datetime | None, typer.Option(parser=_through, metavar="TIME", help="End at this time, or with this day.")
+]

@@ -59,6 +59,7 @@ async def create_payout(app: Corridor, request: PayoutRequest) -> str:
             payout_id,
             vars(terms),
             without=() if terms.leaves_hub else OFF_HUB_STEPS,
+            deadline_seconds=app.settings.routes[terms.route].fund_within_seconds,
             writes=[Write(_INSERT, row | {"recipient": recipient})],
         )
     except (SagaExists, CorridorError):
@@ -76,11 +77,7 @@ async def create_payout(app: Corridor, request: PayoutRequest) -> str:
 
 
 def _agree_terms(settings: Settings, reference: str, customer: str, route_name: str, amount: int) -> Terms:
-    route = settings.routes.get(route_name)
-    if route is None:
-        raise CorridorError(
-            f"there is no route {route_name[:70]!r}; the routes are: {', '.join(settings.routes)}"
-        )
+    route = settings.route(route_name)
     if amount < route.min_amount:
         raise CorridorError(f"the amount is below the route's minimum of {format_amount(route.min_amount)}")
     if amount > route.max_amount:

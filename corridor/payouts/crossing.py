@@ -1,14 +1,17 @@
 """The step `bridge.simulated`: real money into escrow on Stellar, simulated money out on the far side."""
 
+from functools import partial
+
 from corridor.payouts.entries import Entries
-from corridor.payouts.steering import steered_by_bridge
-from corridor.payouts.terms import PayoutStep
+from corridor.payouts.terms import PARTNER, PayoutStep
+from corridor.steering import steered_by_bridge
 
 
 async def cross(step: PayoutStep) -> dict[str, str]:
     bridge, entries = step.services.rails.bridge, Entries(step)
+    unless_paused = partial(step.services.pauses.wait_if_paused, entries.terms.route)
     with steered_by_bridge():
-        landing = await bridge.move(entries.bridge_send(bridge.escrow), step)
+        landing = await bridge.move(entries.bridge_send(bridge.escrow), step, before_signing=unless_paused)
     step.book(entries.bridge_fill())
     return {"transaction": landing.transaction}
 
@@ -21,7 +24,12 @@ async def stop(step: PayoutStep) -> bool:
 
 async def cross_back(step: PayoutStep) -> None:
     bridge, entries = step.services.rails.bridge, Entries(step)
-    step.book(entries.bridge_unfill())
+    # What was written off is spent on the far side, so its share of the escrow is the bridge's.
+    amount = entries.terms.amount - step.state_of(PARTNER).get("lost", 0)
+    if amount == 0:
+        return
+    step.book(entries.bridge_unfill(amount))
     await step.checkpoint()
+    refund = entries.bridge_refund(bridge.treasury, amount)
     with steered_by_bridge():
-        await bridge.move(entries.bridge_refund(bridge.treasury), step)
+        await bridge.move(refund, step, before_signing=step.services.pauses.wait_if_paused)

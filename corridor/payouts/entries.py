@@ -1,6 +1,7 @@
 """Every entry that a payout books. Those that are movements on Stellar are booked as they land."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
 from anchors import Instructions
@@ -26,14 +27,15 @@ class Entries:
     def bridge_send(self, escrow: str) -> Movement:
         return self._movement("bridge.send", Kind.ESCROW, Kind.TREASURY, escrow)
 
-    def bridge_refund(self, treasury: str) -> Movement:
-        return self._movement("bridge.refund", Kind.TREASURY, Kind.ESCROW, treasury, urgent=True)
+    def bridge_refund(self, treasury: str, amount: int) -> Movement:
+        whole = self._movement("bridge.refund", Kind.TREASURY, Kind.ESCROW, treasury)
+        return replace(whole, amount=amount, urgent=True)
 
     def bridge_fill(self) -> Entry:
-        return self._simulated("bridge.fill", Kind.SIM_FAR, Kind.SIM_SOURCE)
+        return self._simulated("bridge.fill", Kind.SIM_FAR, Kind.SIM_SOURCE, self._amount)
 
-    def bridge_unfill(self) -> Entry:
-        return self._simulated("bridge.unfill", Kind.SIM_SOURCE, Kind.SIM_FAR)
+    def bridge_unfill(self, amount: int) -> Entry:
+        return self._simulated("bridge.unfill", Kind.SIM_SOURCE, Kind.SIM_FAR, amount)
 
     def funding(self, to: Instructions) -> Movement:
         return self._movement(
@@ -41,15 +43,25 @@ class Entries:
         )
 
     def simulated_funding(self, at: datetime) -> Entry:
-        return self._simulated("funding.simulated", Kind.SIM_ANCHOR, Kind.SIM_FAR, at)
+        return self._simulated("funding.simulated", Kind.SIM_ANCHOR, Kind.SIM_FAR, self._amount, at)
 
     def delivered(self) -> list[Entry]:
-        paid_by = Kind.BRIDGE_PAYABLE if self.terms.leaves_hub else Kind.ANCHOR
-        real = self._entry(
-            "delivered", {Kind.HOLD: self.terms.total}, {paid_by: self._amount, Kind.FEES: self.terms.fee}
-        )
+        return self._spent("delivered", self._amount, Kind.HOLD, fee=self.terms.fee)
+
+    def written_off(self, lost: int) -> list[Entry]:
+        return self._spent("write_off", lost, Kind.LOSSES, fee=0) if lost else []
+
+    def refunded(self, amount: int) -> Entry:
         if self.terms.leaves_hub:
-            return [real, self._simulated("delivered.simulated", Kind.SIM_SOURCE, Kind.SIM_ANCHOR)]
+            return self._simulated("refund.simulated", Kind.SIM_FAR, Kind.SIM_ANCHOR, amount)
+        return self._entry("refund", {Kind.SUSPENSE: amount}, {Kind.ANCHOR: amount})
+
+    def _spent(self, kind: str, amount: int, borne_by: Kind, *, fee: int) -> list[Entry]:
+        """Money that went to the anchor and is not coming back."""
+        paid_by = Kind.BRIDGE_PAYABLE if self.terms.leaves_hub else Kind.ANCHOR
+        real = self._entry(kind, {borne_by: amount + fee}, {paid_by: amount, Kind.FEES: fee})
+        if self.terms.leaves_hub:
+            return [real, self._simulated(f"{kind}.simulated", Kind.SIM_SOURCE, Kind.SIM_ANCHOR, amount)]
         return [real]
 
     def _entry(
@@ -72,8 +84,10 @@ class Entries:
             happened_at=at,
         )
 
-    def _simulated(self, kind: str, debit: Kind, credit: Kind, at: datetime | None = None) -> Entry:
-        return self._entry(kind, {debit: self._amount}, {credit: self._amount}, simulated=True, at=at)
+    def _simulated(
+        self, kind: str, debit: Kind, credit: Kind, amount: int, at: datetime | None = None
+    ) -> Entry:
+        return self._entry(kind, {debit: amount}, {credit: amount}, simulated=True, at=at)
 
     def _movement(
         self,
@@ -82,8 +96,6 @@ class Entries:
         credit: Kind,
         destination: str,
         their_memo: Memo | None = None,
-        *,
-        urgent: bool = False,
     ) -> Movement:
         reference = self.terms.reference
         return Movement(
@@ -96,5 +108,4 @@ class Entries:
             amount=self._amount,
             memo=their_memo or Memo(f"hash:{reference}"),
             source_id=source_id(reference) if their_memo else None,
-            urgent=urgent,
         )

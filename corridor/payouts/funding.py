@@ -1,10 +1,11 @@
 """The two rails that can fund an anchor. Each funds a payout once, however often it is asked."""
 
-from collections.abc import Awaitable, Callable
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Protocol
 
 from anchors import Instructions
-from bridge import Unavailable
+from bridge import Memo, Mismatch, Unavailable
 from bridge.far_side import FarFunding, FarPayment, FarSide
 from bridge.movement import source_tag
 from corridor.identities import source_id
@@ -13,42 +14,88 @@ from corridor.payouts.terms import PayoutStep, Terms
 from corridor.saga import ManualReviewError, StepFailed
 from ledger import Kind, format_amount
 
+if TYPE_CHECKING:
+    from bridge.slots import Sighting
+    from corridor.app import Corridor
+
 Recheck = Callable[[], Awaitable[None]]
 
 
+class FundedBefore(Exception):
+    """The rail shows this payout funded, by instructions that a restored database has forgotten."""
+
+    def __init__(self, account: str, memo_type: Any, memo: str) -> None:
+        self.to = Instructions(account, memo_type, memo)
+
+
 class Rail(Protocol):
+    async def recall(self) -> None:
+        """With no instructions on record: raise `FundedBefore` if that can be told at no cost."""
+
     async def fund(self, to: Instructions, recheck: Recheck) -> None:
         """Fund the order and book that. `recheck` is awaited before money is committed to it."""
 
     async def stop(self, to: Instructions | None) -> bool:
-        """Make funding impossible for good and return False; or find that it happened, and book it."""
+        """Make the funding impossible for good and return False; or find it, book it and return True."""
 
 
 def rail_for(step: PayoutStep) -> Rail:
-    return _FarRail(step) if Terms.read(step.input).leaves_hub else _HubRail(step)
+    return _FarRail(step) if Terms.read(step.input).leaves_hub else _StellarRail(step)
 
 
-class _HubRail:
-    """A Stellar payment from the treasury."""
+def far_side_of(app: "Corridor") -> FarSide:
+    if app.rails.far_side is None:
+        raise Unavailable("far_side_url is no longer set", retry_seconds=30)
+    return app.rails.far_side
+
+
+class _StellarRail:
+    """A payment from the treasury."""
 
     def __init__(self, step: PayoutStep) -> None:
         self._step = step
         self._entries = Entries(step)
         self._bridge = step.services.rails.bridge
+        self._tag = source_tag(source_id(self._entries.terms.reference))
+
+    async def recall(self) -> None:
+        self._refuse_to_overlook(await self._bridge.seen(Kind.TREASURY, self._tag))
 
     async def fund(self, to: Instructions, recheck: Recheck) -> None:
-        await self._bridge.move(self._entries.funding(to), self._step, before_signing=recheck)
+        with self._unless_funded_before():
+            await self._bridge.move(self._entries.funding(to), self._step, before_signing=recheck)
 
     async def stop(self, to: Instructions | None) -> bool:
-        if to is not None:
+        if to is None:
+            self._refuse_to_overlook(await self._bridge.find(Kind.TREASURY, self._tag))
+            return False
+        with self._unless_funded_before():
             return await self._bridge.cancel(self._entries.funding(to), self._step) is not None
-        # We have no record of funding, but a restored database would not.
-        tag = source_tag(source_id(self._entries.terms.reference))
-        if found := await self._bridge.find(Kind.TREASURY, tag, self._step, claimant=self._step.key):
+
+    @contextmanager
+    def _unless_funded_before(self) -> Iterator[None]:
+        try:
+            yield
+        except Mismatch as mismatch:
+            self._raise_if_funding(mismatch.found)
+            raise
+
+    def _refuse_to_overlook(self, found: "list[Sighting]") -> None:
+        self._raise_if_funding(found)
+        if unbooked := [each.transaction for each in found if not each.booked_as_outside]:
             raise ManualReviewError(
-                f"transaction {found} funded this payout, but no order is on record for it"
+                f"the network shows a different payment under this reference: {unbooked[0]}"
             )
-        return False
+
+    def _raise_if_funding(self, found: "list[Sighting]") -> None:
+        from bridge.envelopes import join_address  # It loads the Stellar SDK, which only a worker needs.
+
+        terms = self._entries.terms
+        if len(found) == 1 and found[0].claimed_by is None:
+            paid, memo = found[0].content, Memo(found[0].content.memo)
+            is_ours = (paid.type, paid.asset, paid.amount) == ("payment", terms.asset, terms.amount)
+            if is_ours and memo.kind in ("text", "id", "hash") and Memo.of(memo.kind, memo.written) == memo:
+                raise FundedBefore(join_address(paid.receiver, paid.receiver_id), memo.kind, memo.written)
 
 
 class _FarRail:
@@ -59,28 +106,29 @@ class _FarRail:
         self._entries = Entries(step)
         self._terms = self._entries.terms
 
-    @property
-    def _far_side(self) -> FarSide:
-        if self._step.services.rails.far_side is None:
-            raise Unavailable("far_side_url is no longer set", retry_seconds=30)
-        return self._step.services.rails.far_side
+    async def recall(self) -> None:
+        """Nothing of the far side is kept here."""
 
     async def fund(self, to: Instructions, recheck: Recheck) -> None:
-        funding = await self._far_side.look_up(self._terms.reference)
+        far_side = far_side_of(self._step.services)
+        funding = await far_side.look_up(self._terms.reference)
         if funding is None:
             await recheck()
-            funding = await self._far_side.fund(self._terms.reference, self._payment(to))
+            funding = await far_side.fund(self._terms.reference, self._payment(to))
         if not self._book(funding, to):
             raise StepFailed("this payout's funding was already cancelled on the far side")
 
     async def stop(self, to: Instructions | None) -> bool:
-        return self._book(await self._far_side.tombstone(self._terms.reference), to)
+        return self._book(await far_side_of(self._step.services).tombstone(self._terms.reference), to)
 
     def _book(self, funding: FarFunding | None, to: Instructions | None) -> bool:
         if funding is None:
             return False
-        if to is None or funding.payment != self._payment(to):
-            raise ManualReviewError("the far side has funded this payout, but not for the order on record")
+        paid = funding.payment
+        if (paid.asset, paid.amount) != (self._terms.asset, format_amount(self._terms.amount)):
+            raise ManualReviewError("the far side shows a different funding under this reference")
+        if to is None or paid != self._payment(to):
+            raise FundedBefore(paid.destination, paid.memo_type, paid.memo)
         self._step.book(self._entries.simulated_funding(funding.at))
         return True
 

@@ -2,7 +2,8 @@
 
 from corridor.payouts.entries import Entries
 from corridor.payouts.outcomes import Outcome, conclude
-from corridor.payouts.terms import PayoutStep
+from corridor.payouts.terms import PARTNER, PayoutStep
+from corridor.saga import Cancelled
 
 
 async def reserve(step: PayoutStep) -> None:
@@ -11,4 +12,6 @@ async def reserve(step: PayoutStep) -> None:
 
 async def release(step: PayoutStep) -> None:
     step.book(Entries(step).release())
-    conclude(step, Outcome.REFUSED)
+    cancelled = step.failure is not None and step.failure["type"] == Cancelled.__name__
+    never_funded = Outcome.CANCELLED if cancelled else Outcome.REFUSED
+    conclude(step, Outcome(step.state_of(PARTNER).get("outcome", never_funded)))

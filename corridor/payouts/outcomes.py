@@ -15,9 +15,13 @@ class Outcome(StrEnum):
     PENDING = "pending"
     DELIVERED = "delivered"
     REFUSED = "refused"
+    CANCELLED = "cancelled"
+    REFUNDED = "refunded"
+    WRITTEN_OFF = "written_off"
 
 
 def conclude(step: PayoutStep, outcome: Outcome) -> None:
     """Set the outcome and emit its event, in the commit that moves the customer's money."""
     step.write(Write(_SET_OUTCOME, {"id": step.saga_id, "outcome": outcome}))
-    step.emit(f"payout.{outcome}", {"id": step.saga_id, "outcome": outcome, "reason": step.failure})
+    reason = step.failure["message"] if step.failure and step.undoing else None
+    step.emit(f"payout.{outcome}", {"id": step.saga_id, "outcome": outcome, "reason": reason})

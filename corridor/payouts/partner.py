@@ -5,129 +5,143 @@ After it, the money is the anchor's, and any failure is for a person.
 """
 
 import time
-from decimal import Decimal
+from contextlib import suppress
 from typing import NoReturn
 
 import structlog
-from sqlalchemy.exc import IntegrityError
 
-from anchors import Anchor, Instructions, Order, OrderRequest, Refused, Stage, Unavailable
+from anchors import AnchorError, Order, Refused, Stage, Unavailable
+from corridor.payouts import refunds
 from corridor.payouts.entries import Entries
-from corridor.payouts.funding import rail_for
+from corridor.payouts.funding import FundedBefore, rail_for
+from corridor.payouts.ordering import anchor_of, instructions_in, open_order, ready, said
 from corridor.payouts.outcomes import Outcome, conclude
-from corridor.payouts.steering import steered_by_bridge
 from corridor.payouts.terms import PayoutStep, Terms
 from corridor.saga import ManualReviewError, StepFailed, Wait
-from ledger import UNIT
-from ledger.batching import Write
+from corridor.steering import steered_by_bridge
 
 log = structlog.get_logger()
 
 _FRESH_SECONDS = 2  # An order that was read this recently is not read again before signing.
 _LONGEST_POLL_SECONDS = 15 * 60
-
-_RECORD_ORDER = """
-    update payouts p set anchor_order = o.anchor_order
-    from jsonb_to_recordset(%s) o (id uuid, anchor_order text) where p.id = o.id
-"""
+_FORGOTTEN = "the anchor was funded before the database was restored, and no order is on record for that"
 
 
 async def pay_out(step: PayoutStep) -> dict[str, str | None]:
     terms = Terms.read(step.input)
-    if "funded_at" not in step.state:
+    with steered_by_bridge():
+        if "funded_at" not in step.state:
+            await _get_funded(step, terms)
         try:
-            await _fund(step, terms)
-        except Refused as error:
-            raise StepFailed(str(error)) from error
-        except Unavailable as error:
-            if step.state.get("troubled_at") is None:
-                await step.checkpoint(troubled_at=step.now)
-            _poll_later(step, terms, step.state["troubled_at"], f"the anchor ({error})", overdue=StepFailed)
-    try:
-        order = await _anchor(step, terms).order(step.state["order"])
-    except Refused as error:
-        raise ManualReviewError(f"the anchor was funded, but {error}") from error
-    except Unavailable as error:
-        _poll_later(step, terms, step.state["funded_at"], f"the anchor ({error})", overdue=ManualReviewError)
-    return _conclude(step, terms, order)
+            return await _follow(step, terms)
+        except ManualReviewError as error:
+            if await refunds.already_crossed_back(step, terms):
+                raise StepFailed(f"{error}; its refund had already come back across the bridge") from error
+            raise
 
 
 async def stop(step: PayoutStep) -> bool:
     """The step's effect is the funding. An order that was never funded needs no cancelling."""
-    if "funded_at" not in step.state:
-        with steered_by_bridge():
-            funded = await rail_for(step).stop(_instructions(step))
-        if funded:
+    terms = Terms.read(step.input)
+    with steered_by_bridge():
+        if "funded_at" not in step.state:
+            try:
+                funded = await rail_for(step).stop(instructions_in(step.state))
+            except FundedBefore as found:
+                await _remember(step, terms, found)
+                funded = await rail_for(step).stop(found.to)
+            if not funded:
+                if step.state.get("claimed_delivered") and not step.state.get("called_off"):
+                    await step.checkpoint(never_funded=True)
+                    raise ManualReviewError(
+                        "the anchor says that it delivered, but we never funded its order"
+                    )
+                return False
             await step.checkpoint(funded_at=step.now)
-        elif step.state.get("claimed_delivered"):
-            raise ManualReviewError("the anchor says that it delivered, but we never funded its order")
-    return "funded_at" in step.state
+        if "outcome" not in step.state and await refunds.already_crossed_back(step, terms):
+            seen = await refunds.seen(step.services, terms, step.state, None)
+            await step.checkpoint(**refunds.book(step, seen))
+    return "outcome" not in step.state
+
+
+def deliver(step: PayoutStep, order: Order | None) -> dict[str, str | None]:
+    step.book(*Entries(step).delivered())
+    conclude(step, Outcome.DELIVERED)
+    amount = order.amount_out if order and order.stage is Stage.DELIVERED else None
+    return {"delivered_amount": None if amount is None else f"{amount:f}"}
+
+
+async def _get_funded(step: PayoutStep, terms: Terms) -> None:
+    try:
+        try:
+            await _fund(step, terms)
+        except FundedBefore as found:
+            await _remember(step, terms, found)
+            await _fund(step, terms)
+    except Refused as error:
+        raise StepFailed(str(error)) from error
+    except Unavailable as error:
+        if step.state.get("troubled_at") is None:
+            await step.checkpoint(troubled_at=step.now)
+        _poll_later(step, terms, step.state["troubled_at"], f"the anchor ({error})", overdue=StepFailed)
+    await step.checkpoint(funded_at=step.now)
+    log.info("anchor funded", order=step.state["order"])
 
 
 async def _fund(step: PayoutStep, terms: Terms) -> None:
-    if "order" not in step.state:
-        await _open_order(step, terms)
-
-    instructions, fresh_until = _instructions(step), 0.0
+    rail, instructions, fresh_until = rail_for(step), instructions_in(step.state), 0.0
     if instructions is None:
-        instructions, fresh_until = await _ready(step, terms), time.monotonic() + _FRESH_SECONDS
+        await rail.recall()
+        await step.services.pauses.wait_if_paused(terms.route)
+        if "order" not in step.state:
+            await open_order(step, terms)
+        instructions, fresh_until = await ready(step, terms), time.monotonic() + _FRESH_SECONDS
         await step.checkpoint(instructions=vars(instructions), troubled_at=None)
 
     async def recheck() -> None:
         nonlocal fresh_until
+        if step.state.get("remembered"):
+            raise ManualReviewError(_FORGOTTEN)  # What was found is to be adopted, never sent.
+        await step.services.pauses.wait_if_paused(terms.route)
         if time.monotonic() > fresh_until:
-            if await _ready(step, terms) != instructions:
+            if await ready(step, terms) != instructions:
                 raise Refused("the anchor changed where its order is to be paid")
             fresh_until = time.monotonic() + _FRESH_SECONDS
             if step.state.get("troubled_at") is not None:
                 await step.checkpoint(troubled_at=None)
 
-    with steered_by_bridge():
-        await rail_for(step).fund(instructions, recheck)
-    await step.checkpoint(funded_at=step.now)
-    log.info("anchor funded", order=step.state["order"])
+    await rail.fund(instructions, recheck)
 
 
-async def _open_order(step: PayoutStep, terms: Terms) -> None:
-    recipient = await step.services.recipients.of(step.saga_id)
-    order_id = await _anchor(step, terms).open_order(
-        OrderRequest(terms.asset, terms.amount, terms.currency, recipient)
-    )
-    step.write(Write(_RECORD_ORDER, {"id": step.saga_id, "anchor_order": f"{terms.anchor}/{order_id}"}))
+async def _remember(step: PayoutStep, terms: Terms, found: FundedBefore) -> None:
+    """Take the funding's own instructions for ours, and keep the order only if it is that funding's."""
+    order_id = None
+    if step.state.get("order"):
+        with suppress(AnchorError):
+            order = await anchor_of(step.services, terms).order(step.state["order"])
+            order_id = step.state["order"] if order.instructions == found.to else None
+    await step.checkpoint(order=order_id, instructions=vars(found.to), remembered=True)
+
+
+async def _follow(step: PayoutStep, terms: Terms) -> dict[str, str | None]:
+    since = step.state.get("waiting_since") or step.state["funded_at"]
+    if step.state["order"] is None:
+        raise ManualReviewError(_FORGOTTEN)
     try:
-        await step.checkpoint(order=order_id)
-    except IntegrityError:
-        raise Refused("the anchor answered with the order of another payout") from None
-    log.info("order opened", order=order_id)
-
-
-async def _ready(step: PayoutStep, terms: Terms) -> Instructions:
-    """Where to pay, if the order asks for funds now, and for exactly what the customer agreed."""
-    order = await _anchor(step, terms).order(step.state["order"])
-    if order.stage is Stage.DELIVERED:
-        await step.checkpoint(claimed_delivered=True)
-    if order.stage in (Stage.DELIVERED, Stage.FAILED):
-        raise Refused(f"the order ended before it was funded: {_said(order)}")
-    if order.instructions is None:
-        raise Unavailable(f"the order is not ready for funds: {order.status}")
-    if order.amount_in not in (None, Decimal(terms.amount) / UNIT):
-        raise Refused(f"the order asks for {order.amount_in:f}, not the agreed amount")
-    if order.asset_in not in (None, terms.asset) or order.currency_out not in (None, terms.currency):
-        raise Refused(f"the order is not for the agreed {terms.asset} to {terms.currency}")
-    return order.instructions
-
-
-def _conclude(step: PayoutStep, terms: Terms, order: Order) -> dict[str, str | None]:
-    if order.stage is Stage.FAILED:
-        raise ManualReviewError(f"the anchor was funded, and then reported {_said(order)}")
+        order = await anchor_of(step.services, terms).order(step.state["order"])
+    except Refused as error:
+        raise ManualReviewError(f"the anchor was funded, but {error}") from error
+    except Unavailable as error:
+        _poll_later(step, terms, since, f"the anchor ({error})", overdue=ManualReviewError)
+    # A person who says to keep waiting has seen the failure, and expects the anchor to take it back.
+    if order.stage is Stage.FAILED and order.status != step.state.get("waiting_despite"):
+        raise ManualReviewError(f"the anchor was funded, and then reported {said(order)}")
     if order.stage is not Stage.DELIVERED:
         waiting_for = f"the anchor to deliver (it says {order.status})"
-        _poll_later(step, terms, step.state["funded_at"], waiting_for, overdue=ManualReviewError)
+        _poll_later(step, terms, since, waiting_for, overdue=ManualReviewError)
     if order.refunded:
         raise ManualReviewError("the anchor reports both a delivery and a refund")
-    step.book(*Entries(step).delivered())
-    conclude(step, Outcome.DELIVERED)
-    return {"delivered_amount": None if order.amount_out is None else f"{order.amount_out:f}"}
+    return deliver(step, order)
 
 
 def _poll_later(
@@ -140,18 +154,3 @@ def _poll_later(
     raise Wait(
         waiting_for, seconds=min(max(waited / 2, 0.1), _LONGEST_POLL_SECONDS, terms.deadline_seconds - waited)
     )
-
-
-def _anchor(step: PayoutStep, terms: Terms) -> Anchor:
-    anchor = step.services.rails.anchors.get(terms.anchor)
-    if anchor is None:
-        raise Unavailable(f"{terms.anchor} is no longer in corridor.toml")
-    return anchor
-
-
-def _instructions(step: PayoutStep) -> Instructions | None:
-    return Instructions(**step.state["instructions"]) if "instructions" in step.state else None
-
-
-def _said(order: Order) -> str:
-    return f"{order.status} ({order.message})" if order.message else order.status

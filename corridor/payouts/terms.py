@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 PayoutStep: TypeAlias = StepContext["Corridor"]
 
+PARTNER = "partner.payout"
+
 
 @dataclass(frozen=True)
 class Terms:

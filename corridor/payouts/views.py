@@ -2,20 +2,18 @@
 
 from collections.abc import Sequence
 from typing import Any
-from uuid import UUID
 
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-import ledger
-from bridge.history import movements_for
 from corridor.app import Corridor
 from corridor.database.connection import snapshot
 from corridor.errors import CorridorError
 from corridor.payouts.terms import Terms
 from corridor.saga import SagaView, Status, view_sagas
+from corridor.text import typed_id
+from corridor.trail import reason_of, trail_of
 from ledger import format_amount
-from ledger.reports import BookedEntry
 
 Json = dict[str, Any]
 
@@ -24,29 +22,15 @@ _COLUMNS = "select p.id::text, p.key, p.outcome, p.recipient from payouts p"
 
 async def get_payout(app: Corridor, payout_id: str) -> Json:
     """One payout, with its Stellar transactions and its entries."""
-    try:
-        wanted = UUID(payout_id.strip())
-    except ValueError:
-        raise CorridorError(f"{payout_id[:70]!r} is not a payout id") from None
+    wanted = typed_id(payout_id, "a payout id")
     async with snapshot(app.database) as connection:
-        rows = (await connection.execute(text(f"{_COLUMNS} where p.id = :id"), {"id": wanted})).all()
+        rows = (
+            await connection.execute(text(f"{_COLUMNS} where p.id = cast(:id as uuid)"), {"id": wanted})
+        ).all()
         if not rows:
             raise CorridorError(f"there is no payout {wanted}")
         (payout,) = await _describe_all(connection, rows)
-        movements = await movements_for(connection, payout["reference"])
-        entries = await ledger.entries_for(connection, payout["reference"])
-    return payout | {
-        "transactions": [
-            {
-                "kind": each.kind,
-                "hash": each.transaction,
-                "to": each.destination,
-                "amount": format_amount(each.amount),
-            }
-            for each in movements
-        ],
-        "entries": [_entry(each) for each in entries],
-    }
+        return payout | await trail_of(connection, payout["reference"])
 
 
 async def list_payouts(app: Corridor, *, status: Status | None = None, limit: int = 100) -> list[Json]:
@@ -74,7 +58,7 @@ def _describe(row: Any, saga: SagaView) -> Json:
         "route": terms.route,
         "status": saga.status,
         "outcome": row.outcome,
-        "reason": _reason(saga),
+        "reason": reason_of(saga),
         "waiting_for": saga.waiting_for,
         "reference": terms.reference,
         "asset": terms.asset.code,
@@ -92,26 +76,4 @@ def _describe(row: Any, saga: SagaView) -> Json:
         "steps": [{"name": step.name, "status": step.status} for step in saga.steps],
         "created_at": saga.created_at,
         "updated_at": saga.updated_at,
-    }
-
-
-def _reason(saga: SagaView) -> str | None:
-    """The original error and, if its undo then stopped, why that did."""
-    if saga.error is None:
-        return None
-    causes = [saga.error["message"]]
-    if saga.status in (Status.STUCK, Status.MANUAL_REVIEW):
-        causes += [step.error for step in saga.steps if step.error and step.name != saga.error["step"]]
-    return "; then ".join(causes)
-
-
-def _entry(entry: BookedEntry) -> Json:
-    return {
-        "id": entry.id,
-        "kind": entry.kind,
-        "simulated": entry.simulated,
-        "booked_at": entry.booked_at,
-        "happened_at": entry.happened_at,
-        "debits": {account.name: format_amount(amount) for account, amount in entry.postings if amount > 0},
-        "credits": {account.name: format_amount(-amount) for account, amount in entry.postings if amount < 0},
     }

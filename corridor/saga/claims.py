@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import time
 from collections.abc import Sequence
+from datetime import datetime
 from uuid import uuid4
 
 import structlog
@@ -13,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 from corridor.saga.commits import Committer
 from corridor.saga.lease import Lease, StepRecord
 from corridor.saga.states import Status, StepStatus
-from ledger.batching import query
+from ledger.batching import Batcher, query
 
 log = structlog.get_logger()
 
@@ -28,6 +29,12 @@ _RENEW = f"""
     where id = any(array({_HELD}))
 """
 _GIVE_BACK = f"update sagas set wake_at = now(), leased = false, token = null where id = any(array({_HELD}))"
+_ANY_FOR_WORKERS = """
+    select exists (
+        select from sagas where wake_at is not null and %s::jsonb ? kind
+        and (leased or wake_at <= now() or not starts_with(coalesce(waiting_for, ''), 'a person'))
+    )::text
+"""
 # A process that freezes between statements is cut off by `idle_in_transaction_session_timeout`.
 # One that freezes in the middle of a large request or reply counts as active, and needs this.
 _EVICT_FROZEN = """
@@ -48,6 +55,7 @@ class Claims:
         self._lease_seconds = lease_seconds
         self._held: set[tuple[str, str]] = set()
         self._renewing: asyncio.Task[None] | None = None
+        self._resting = Batcher(self._take_all_resting)
 
     async def take(
         self, most: int, *, most_new: int = 0, only: str | None = None
@@ -56,31 +64,20 @@ class Claims:
 
         Also says in how many seconds the next one is due, if any is active.
         """
-        token = str(uuid4())
-        wanted = {"token": token, "kinds": self._kinds, "most": most, "most_new": most_new, "only": only}
-        async with self._database.connect() as connection:
-            claimed = await query(connection, "select saga_claim(%s, %s)", wanted, self._lease_seconds)
-        offset = claimed["now"] - time.monotonic()
-        leases = [
-            Lease(
-                self._committer,
-                token,
-                saga_id,
-                kind,
-                plan,
-                saga_input,
-                Status(status),
-                attempts,
-                error,
-                {name: StepRecord(StepStatus(each), *rest) for name, each, *rest in steps or ()},
-                offset,
-            )
-            for saga_id, kind, plan, saga_input, status, attempts, error, steps in claimed["sagas"]
-        ]
-        self._held.update((lease.id, token) for lease in leases)
+        leases, next_in = await self._claim({"most": most, "most_new": most_new, "only": only})
+        self._held.update((lease.id, lease.token) for lease in leases)
         if self._held and self._renewing is None:
             self._renewing = asyncio.create_task(self._renew(), context=contextvars.Context())
-        return leases, claimed["next_in"]
+        return leases, next_in
+
+    async def take_resting(self, saga_id: str, updated_at: datetime) -> Lease | None:
+        """Claim a saga that has waited for a person since `updated_at`. It is good for one commit."""
+        return await self._resting.submit((saga_id, updated_at))
+
+    async def any_for_workers(self) -> bool:
+        """Whether any saga has neither ended nor says that it waits for "a person"."""
+        async with self._database.connect() as connection:
+            return bool(await query(connection, _ANY_FOR_WORKERS, self._kinds))
 
     def forget(self, lease: Lease) -> None:
         """Stop renewing. If the lease was still held, it runs out."""
@@ -99,10 +96,46 @@ class Claims:
                 log.warning("ended the connections of a frozen process", connections=evicted)
 
     async def close(self) -> None:
+        await self._resting.close()
         if self._renewing is not None:
             self._renewing.cancel()
             await asyncio.gather(self._renewing, return_exceptions=True)
             self._renewing = None
+
+    async def _take_all_resting(self, wanted: list[tuple[str, datetime]]) -> list[Lease | None]:
+        # One ruling for each saga: under a shared token, a second would pass for a replay of the first.
+        seen = dict(wanted)
+        leases, _ = await self._claim({"resting": list(seen.items())})
+        found = {(lease.id, seen[lease.id]): lease for lease in leases}
+        return [found.pop(each, None) for each in wanted]
+
+    async def _claim(self, wanted: dict[str, object]) -> tuple[list[Lease], float | None]:
+        token = str(uuid4())
+        wanted |= {"token": token, "kinds": self._kinds}
+        async with self._database.connect() as connection:
+            claimed = await query(connection, "select saga_claim(%s, %s)", wanted, self._lease_seconds)
+        offset = claimed["now"] - time.monotonic()
+        leases = [
+            Lease(
+                self._committer,
+                token,
+                saga_id,
+                kind,
+                plan,
+                saga_input,
+                Status(status),
+                attempts,
+                error,
+                {name: StepRecord(StepStatus(each), *rest) for name, each, *rest in steps or ()},
+                stop_at,
+                why,
+                offset,
+            )
+            for saga_id, kind, plan, saga_input, status, attempts, error, steps, stop_at, why in claimed[
+                "sagas"
+            ]
+        ]
+        return leases, claimed["next_in"]
 
     async def _renew(self) -> None:
         while self._held:

@@ -34,7 +34,10 @@ class StepContext(Generic[Services]):
     @property
     def state(self) -> dict[str, Any]:
         """All that this step's checkpoints have recorded."""
-        record = self._lease.steps.get(self.name)
+        return self.state_of(self.name)
+
+    def state_of(self, step: str) -> dict[str, Any]:
+        record = self._lease.steps.get(step)
         return record.state if record else {}
 
     @property
@@ -46,9 +49,13 @@ class StepContext(Generic[Services]):
         return self._lease.steps[step].result
 
     @property
-    def failure(self) -> str | None:
-        """In an undo: the message of the error that is being compensated."""
-        return self._lease.error["message"] if self._lease.error else None
+    def failure(self) -> dict[str, str] | None:
+        """In an undo: the `type`, `message` and `step` of the error that is being compensated."""
+        return self._lease.error
+
+    @property
+    def undoing(self) -> bool:
+        return self._lease.undoing
 
     @property
     def now(self) -> float:

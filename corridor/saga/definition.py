@@ -34,14 +34,20 @@ class Step(Generic[Services]):
 
 
 class Saga(Generic[Services]):
-    def __init__(self, kind: str, steps: Sequence[Step[Services]]) -> None:
+    """`retired` steps are left out of new sagas, and kept for those that began with them."""
+
+    def __init__(
+        self, kind: str, steps: Sequence[Step[Services]], *, retired: Sequence[Step[Services]] = ()
+    ) -> None:
         self.kind = kind
-        self.steps = {step.name: step for step in steps}
-        if not steps or len(self.steps) != len(steps):
+        self.plan = [step.name for step in steps]
+        self.steps = {step.name: step for step in [*steps, *retired]}
+        if not steps or len(self.steps) != len(steps) + len(retired):
             raise ValueError(f"saga {kind} needs at least one step, and a different name for each")
-        for position, step in enumerate(steps):
+        for step in self.steps.values():
             if step.outside != (step.settle is not None):
                 raise ValueError(f"step {step.name} must give `settle` if, and only if, it is `outside`")
+        for position, step in enumerate(steps):
             if step.at_start and (position > 0 or step.outside):
                 raise ValueError(f"step {step.name} cannot be `at_start`: only a first, local step can")
             if position > 0 and steps[position - 1].retry_only and not step.retry_only:

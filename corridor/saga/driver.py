@@ -1,6 +1,7 @@
 """Drives one claimed saga until it ends, waits, or needs a person. All of the engine's rules are here."""
 
 import asyncio
+import math
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -12,13 +13,29 @@ from structlog.contextvars import bind_contextvars
 from corridor.saga.commits import is_passing
 from corridor.saga.context import Services, StepContext
 from corridor.saga.definition import Saga, Step
-from corridor.saga.errors import CompensationFailed, ManualReviewError, StaleLeaseError, StepFailed, Wait
+from corridor.saga.errors import (
+    Cancelled,
+    CompensationFailed,
+    DeadlineExceeded,
+    ManualReviewError,
+    StaleLeaseError,
+    StepFailed,
+    Wait,
+)
+from corridor.saga.failures import describe, printable
 from corridor.saga.lease import Lease
+from corridor.saga.rulings import Ruling, Verdict
 from corridor.saga.states import Status, StepStatus
 from ledger import LedgerError
 from ledger.batching import Write
 
 log = structlog.get_logger()
+
+_UNKNOWN_STEP_SECONDS = 5
+_CALL_OFF = """
+    update sagas s set cancelled = 'a person called it off', stop_at = 'epoch'
+    from jsonb_to_recordset(%s) c (id uuid) where s.id = c.id
+"""
 
 
 @dataclass(frozen=True)
@@ -55,26 +72,30 @@ class Driver(Generic[Services]):
         """Make one attempt at the next step or undo, and commit what came of it."""
         lease = self._lease
         if missing := [name for name in lease.plan if name not in self._saga.steps]:
-            error = ManualReviewError(f"this version of Corridor has no step {missing[0]}")
-            await lease.commit(status=Status.MANUAL_REVIEW, error=_describe(error, missing[0]))
+            # During a deployment, another worker is of the version that it was begun under.
+            waiting_for = f"a worker whose version has the step {missing[0]}"
+            await lease.commit(wake_in=_UNKNOWN_STEP_SECONDS, waiting_for=waiting_for)
             return
-        undoing = lease.status is Status.COMPENSATING
-        step = self._to_undo()[-1] if undoing else self._to_run()
+        undoing, step = lease.undoing, self._present_step()
         bind_contextvars(step=step.name)
         try:
             if undoing:
                 await self._undo(step)
             elif self._status_of(step) is StepStatus.SETTLING:
                 await self._settle(step)
+            elif self._seconds_left(step) == 0:
+                why = (
+                    Cancelled(lease.cancelled) if lease.cancelled else DeadlineExceeded("its deadline passed")
+                )
+                await self._give_up(step, why)
             else:
                 await self._run(step)
         except StaleLeaseError:
             raise
         except Wait as wait:
             log.debug("waiting", waiting_for=wait.waiting_for)
-            await lease.commit(
-                wake_in=wait.seconds, waiting_for=_printable(wait.waiting_for), queued=wait.queued
-            )
+            seconds = min(wait.seconds, self._seconds_left(step))
+            await lease.commit(wake_in=seconds, waiting_for=printable(wait.waiting_for), queued=wait.queued)
         except ManualReviewError as error:
             await self._review(step, error)
         except Exception as error:
@@ -83,19 +104,59 @@ class Driver(Generic[Services]):
             else:
                 await (self._undo_failed if undoing else self._run_failed)(step, error)
 
+    async def rule(self, decide: Callable[[StepContext[Services]], Awaitable[Ruling]]) -> None:
+        """Commit a person's ruling on the step that asked for one, with all that `decide` gathers."""
+        step = self._present_step()
+        context = StepContext(self._lease, step.name, self._services)
+        ruling = await decide(context)
+        if ruling.verdict is Verdict.STOP:
+            context.write(Write(_CALL_OFF, {"id": self._lease.id}))
+        gathered: dict[str, Any] = {
+            "state": ruling.state,
+            "entries": context.entries,
+            "writes": context.writes,
+        }
+        if self._lease.undoing:
+            if ruling.verdict is not Verdict.RESUME:
+                raise ValueError("an undo can only be resumed")
+            await self._lease.commit(step.name, status=Status.COMPENSATING, attempts=0, wake_in=0, **gathered)
+        elif ruling.verdict is Verdict.COMPLETE:
+            await self._complete(step, context, ruling.result, wake_in=0, state=ruling.state)
+        elif step.retry_only and ruling.verdict is not Verdict.RESUME:
+            raise ValueError(f"step {step.name} is past the point of no return")
+        elif ruling.verdict is Verdict.FAIL:
+            await self._fail(step, self._lease.error, **gathered)
+        else:
+            await self._lease.commit(
+                step.name,
+                StepStatus.RUNNING,
+                status=Status.RUNNING,
+                error={},
+                attempts=0,
+                wake_in=0,
+                **gathered,
+            )
+
     async def _run(self, step: Step[Services]) -> None:
         if step.outside and self._status_of(step) is StepStatus.PENDING:
             await self._lease.commit(step.name, StepStatus.RUNNING)
         await self._complete(step, *await self._attempt(step, step.run))
 
     async def _complete(
-        self, step: Step[Services], context: StepContext[Services], result: Any, wake_in: float | None = None
+        self,
+        step: Step[Services],
+        context: StepContext[Services],
+        result: Any,
+        wake_in: float | None = None,
+        state: dict[str, Any] | None = None,
     ) -> None:
         last = step.name == self._lease.plan[-1]
         await self._lease.commit(
             step.name,
             StepStatus.COMPLETED,
+            state=state,
             result=result,
+            error={},
             status=Status.COMPLETED if last else Status.RUNNING,
             attempts=0,
             wake_in=None if last else wake_in,
@@ -111,15 +172,19 @@ class Driver(Generic[Services]):
             await self._retry(step, error)
         elif status is StepStatus.FINISHING:
             await self._review(step, error)
-        elif step.outside:
-            # Unknown is not failed: nothing is undone until the effect is settled.
-            log.warning("step failed; settling its effect", error=type(error).__name__)
-            await self._lease.commit(
-                step.name, StepStatus.SETTLING, step_error=_describe(error, step.name), attempts=0, wake_in=0
-            )
         else:
-            log.warning("step failed", error=type(error).__name__)
-            await self._fail(step, _describe(error, step.name))
+            await self._give_up(step, error)
+
+    async def _give_up(self, step: Step[Services], error: Exception) -> None:
+        log.warning("step given up", error=type(error).__name__)
+        if not step.outside:
+            await self._fail(step, describe(error, step.name))
+            return
+        # Unknown is not failed: nothing is undone until the effect is settled. That holds even for a step
+        # that has not begun, since a restored database may have forgotten that it had.
+        await self._lease.commit(
+            step.name, StepStatus.SETTLING, step_error=describe(error, step.name), attempts=0, wake_in=0
+        )
 
     async def _settle(self, step: Step[Services]) -> None:
         if step.settle is None:
@@ -130,11 +195,10 @@ class Driver(Generic[Services]):
                 step.name, StepStatus.FINISHING, attempts=0, entries=context.entries, writes=context.writes
             )
         else:
-            await self._fail(step, self._lease.steps[step.name].error, context)
+            error = self._lease.steps[step.name].error
+            await self._fail(step, error, entries=context.entries, writes=context.writes)
 
-    async def _fail(
-        self, step: Step[Services], error: dict[str, str] | None, settled: StepContext[Services] | None = None
-    ) -> None:
+    async def _fail(self, step: Step[Services], error: dict[str, str] | None, **gathered: Any) -> None:
         unwinds = bool(self._to_undo())
         await self._lease.commit(
             step.name,
@@ -144,8 +208,7 @@ class Driver(Generic[Services]):
             error=error,
             attempts=0,
             wake_in=0 if unwinds else None,
-            entries=settled.entries if settled else (),
-            writes=settled.writes if settled else (),
+            **gathered,
         )
 
     async def _undo(self, step: Step[Services]) -> None:
@@ -166,7 +229,7 @@ class Driver(Generic[Services]):
             await self._retry(step, error)
         else:
             log.error("undo keeps failing; the saga is stuck", error=type(error).__name__)
-            failure = _describe(CompensationFailed(error, step.name), step.name)
+            failure = describe(CompensationFailed(error, step.name), step.name)
             await self._lease.commit(
                 step.name, step_error=failure, status=Status.STUCK, waiting_for="a person"
             )
@@ -176,17 +239,16 @@ class Driver(Generic[Services]):
         log.warning("attempt failed", attempts=attempts, error=type(error).__name__)
         await self._lease.commit(
             attempts=attempts,
-            wake_in=self._retries.pause(attempts),
-            waiting_for=f"a retry of {step.name}, after: {_describe(error, step.name)['message']}",
+            wake_in=min(self._retries.pause(attempts), self._seconds_left(step)),
+            waiting_for=f"a retry of {step.name}, after: {describe(error, step.name)['message']}",
         )
 
     async def _review(self, step: Step[Services], error: Exception) -> None:
         log.warning("manual review needed")
-        undoing = self._lease.status is Status.COMPENSATING
-        described = _describe(error, step.name)
+        described = describe(error, step.name)
         await self._lease.commit(
             step.name,
-            None if undoing else StepStatus.MANUAL_REVIEW,
+            None if self._lease.undoing else StepStatus.MANUAL_REVIEW,
             step_error=described,
             status=Status.MANUAL_REVIEW,
             error=self._lease.error or described,  # The error that began an unwinding is kept.
@@ -199,7 +261,7 @@ class Driver(Generic[Services]):
         context = StepContext(self._lease, step.name, self._services)
         if not step.outside:
             return context, await action(context)
-        timeout = asyncio.timeout(step.timeout_seconds)
+        timeout = asyncio.timeout(min(step.timeout_seconds, self._seconds_left(step)))
         try:
             async with timeout:
                 return context, await action(context)
@@ -212,21 +274,19 @@ class Driver(Generic[Services]):
         record = self._lease.steps.get(step.name)
         return record.status if record else StepStatus.PENDING
 
-    def _to_run(self) -> Step[Services]:
+    def _seconds_left(self, step: Step[Services]) -> float:
+        """Until the saga must be stopped. One that can only go forward, or only back, never is."""
+        can_stop = not step.retry_only and self._status_of(step) in (StepStatus.PENDING, StepStatus.RUNNING)
+        if self._lease.stop_at is None or not can_stop:
+            return math.inf
+        return max(self._lease.stop_at - self._lease.now(), 0)
+
+    def _present_step(self) -> Step[Services]:
+        if self._lease.undoing:
+            return self._to_undo()[-1]
         steps = (self._saga.steps[name] for name in self._lease.plan)
         return next(step for step in steps if self._status_of(step) is not StepStatus.COMPLETED)
 
     def _to_undo(self) -> list[Step[Services]]:
         steps = (self._saga.steps[name] for name in self._lease.plan)
         return [step for step in steps if step.undo and self._status_of(step) is StepStatus.COMPLETED]
-
-
-def _describe(error: Exception, step: str) -> dict[str, str]:
-    # Only the first line: a database error goes on to quote its statement and rows.
-    line = str(error).partition("\n")[0] or type(error).__name__
-    return {"type": type(error).__name__, "message": _printable(line), "step": step}
-
-
-def _printable(text: str) -> str:
-    # The text may be a stranger's: PostgreSQL cannot store a NUL, and a terminal obeys an escape.
-    return "".join(each if each.isprintable() else " " for each in text[:500])

@@ -1,22 +1,27 @@
-"""The engine's front: start a saga, drive it, signal it, look at it."""
+"""The engine's front: start a saga, drive it, await it, signal it, cancel it, rule on it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, Generic, Self
 from uuid import UUID, uuid4
 
 import structlog
 from sqlalchemy import text
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine
 from structlog.contextvars import bind_contextvars
 
 from corridor.saga.claims import Claims
 from corridor.saga.commits import Committer
-from corridor.saga.context import Services
+from corridor.saga.context import Services, StepContext
 from corridor.saga.definition import Saga
 from corridor.saga.driver import Driver, Retries
-from corridor.saga.errors import StaleLeaseError, UnknownSaga
+from corridor.saga.errors import NotUnderReview, StaleLeaseError, UnknownSaga
+from corridor.saga.failures import printable, raise_again
 from corridor.saga.lease import Lease
+from corridor.saga.rulings import Ruling
 from corridor.saga.states import ACTIVE, Status
 from corridor.saga.views import SagaView, view_sagas
 from ledger.batching import Write
@@ -29,6 +34,21 @@ _POLL_SECONDS = 0.1
 _SIGNAL = """
     update sagas set signalled = leased, wake_at = case when leased then wake_at else now() end
     where id = cast(:id as uuid) and wake_at is not null
+    returning pg_notify('sagas', '')
+"""
+# Whoever is being driven may be just about to wait. Locked in the order of ids, as commits are.
+_SIGNAL_ALL = """
+    update sagas set signalled = leased, wake_at = case when leased then wake_at else now() end
+    where id in (
+        select id from sagas where wake_at is not null and (leased or starts_with(waiting_for, :words))
+        order by id for no key update
+    )
+"""
+# Taking the token away stops a worker in the middle of a step, exactly as a takeover does.
+_CANCEL = """
+    update sagas set cancelled = :why, stop_at = 'epoch', token = null, leased = false, queued = false,
+                     wake_at = now()
+    where id = cast(:id as uuid) and status = 'running' and cancelled is null
     returning pg_notify('sagas', '')
 """
 
@@ -66,17 +86,20 @@ class Engine(Generic[Services]):
         saga_input: Any = None,
         *,
         without: Sequence[str] = (),
+        deadline_seconds: float | None = None,
         writes: Sequence[Write] = (),
     ) -> None:
         """Store a saga for a worker to run, with `writes` in the same transaction.
 
-        Its list of steps, less those named in `without`, is fixed from here on. Raises `SagaExists`,
-        or whatever an `at_start` step raised; either way nothing is stored.
+        Its list of steps, less those named in `without`, is fixed from here on. At its deadline it is
+        stopped, as by `cancel`. Raises `SagaExists`, or whatever an `at_start` step raised; either way
+        nothing is stored.
         """
-        plan = [name for name in saga.steps if name not in without]
+        plan = [name for name in saga.plan if name not in without]
         lease = Lease(
             self._committer, str(uuid4()), _canonical(saga_id), saga.kind, plan, saga_input, stored=False
         )
+        lease.stop_at = None if deadline_seconds is None else lease.now() + deadline_seconds
         await Driver(saga, lease, self._services, self._retries).create(writes)
 
     async def run(self, saga_id: UUID | str, *, wait: bool = True) -> Status:
@@ -90,7 +113,13 @@ class Engine(Generic[Services]):
             leases, next_in = await self.claims.take(1, only=saga_id)
             if leases:
                 # A task of its own keeps the saga's log fields off the caller's lines.
-                if not await asyncio.create_task(self.drive(leases[0])):
+                try:
+                    kept_its_lease = await asyncio.create_task(self.drive(leases[0]))
+                except asyncio.CancelledError:
+                    with suppress(DBAPIError):
+                        await self.claims.give_back(leases)
+                    raise
+                if not kept_its_lease:
                     return (await self.view(saga_id)).status
                 if leases[0].status not in ACTIVE:
                     return leases[0].status
@@ -115,10 +144,56 @@ class Engine(Generic[Services]):
             log.info("saga at rest", status=lease.status.value)
         return True
 
+    async def at_rest(self, saga_id: UUID | str) -> SagaView:
+        """Wait until workers have ended the saga, or left it to a person."""
+        pause = 0.005
+        while (saga := await self.view(saga_id)).status in ACTIVE:
+            pause = min(pause * 1.5, 1)
+            await asyncio.sleep(pause)
+        return saga
+
+    async def result(self, saga_id: UUID | str) -> Any:
+        """Wait as `at_rest` does. Return the last step's result, or raise the saga's original error."""
+        saga = await self.at_rest(saga_id)
+        if saga.error is not None:
+            raise_again(saga, saga.error)
+        return saga.steps[-1].result
+
+    async def cancel(self, saga_id: UUID | str, why: str = "it was cancelled") -> None:
+        """Ask for the saga to be stopped and undone. Whether that came in time shows in how it ends."""
+        async with self.database.begin() as connection:
+            await connection.execute(text(_CANCEL), {"id": _canonical(saga_id), "why": printable(why) or "-"})
+
+    async def rule(
+        self,
+        saga_id: UUID | str,
+        updated_at: datetime,
+        decide: Callable[[StepContext[Services]], Awaitable[Ruling]],
+    ) -> Status:
+        """Commit a person's ruling, under the fence, on a saga that is still as it was at `updated_at`.
+
+        `decide` gathers entries and writes as a step does, but cannot checkpoint.
+        """
+        moved_on = NotUnderReview("it no longer waits for this decision: look at it again")
+        lease = await self.claims.take_resting(_canonical(saga_id), updated_at)
+        if lease is None:
+            raise moved_on
+        try:
+            await Driver(self._sagas[lease.kind], lease, self._services, self._retries).rule(decide)
+        except StaleLeaseError as error:
+            raise moved_on from error
+        return lease.status
+
     async def signal(self, saga_id: UUID | str) -> None:
         """Cut the saga's present or next wait short."""
         async with self.database.begin() as connection:
             await connection.execute(text(_SIGNAL), {"id": _canonical(saga_id)})
+
+    async def signal_all(self, *, waiting_for: str) -> None:
+        """Signal the sagas whose wait begins with these words."""
+        async with self.database.begin() as connection:
+            await connection.execute(text(_SIGNAL_ALL), {"words": waiting_for})
+            await connection.execute(text("notify sagas"))
 
     async def view(self, saga_id: UUID | str) -> SagaView:
         saga_id = _canonical(saga_id)

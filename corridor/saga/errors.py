@@ -5,6 +5,14 @@ class StepFailed(Exception):
     """A definite refusal: do not retry, undo the completed steps."""
 
 
+class Cancelled(StepFailed):
+    """Somebody asked for the saga to be stopped and undone."""
+
+
+class DeadlineExceeded(StepFailed):
+    """The saga had not passed its point of no return by its deadline."""
+
+
 class ManualReviewError(Exception):
     """Neither going on nor going back is safe: stop until a person decides."""
 
@@ -34,6 +42,10 @@ class CompensationFailed(Exception):
         super().__init__(f"undoing {step} failed: {cause}")
         self.cause = cause
         self.step = step
+
+
+class NotUnderReview(Exception):
+    """The saga does not wait for a person, or has moved on since that person looked. Nothing was written."""
 
 
 class SagaExists(Exception):

@@ -32,6 +32,8 @@ class Lease:
     attempts: int = 0
     error: dict[str, str] | None = None
     steps: dict[str, StepRecord] = field(default_factory=dict)
+    stop_at: float | None = None  # Its deadline, or when it was cancelled, as `now` counts.
+    cancelled: str | None = None  # Why.
     clock_offset: float = 0
     stored: bool = True  # False until the commit that creates the saga.
     held: bool = True
@@ -40,6 +42,10 @@ class Lease:
 
     def now(self) -> float:
         return time.monotonic() + self.clock_offset
+
+    @property
+    def undoing(self) -> bool:
+        return any(step.status is StepStatus.FAILED for step in self.steps.values())
 
     async def commit(
         self,
@@ -60,7 +66,7 @@ class Lease:
     ) -> None:
         """Write a change to the saga and one of its steps; what is left out stays as it is.
 
-        The lease ends with `wake_in`, or with a status that no worker acts on.
+        An empty `error` clears it. The lease ends with `wake_in`, or with a status that no worker acts on.
         """
         if not self.held:
             raise StaleLeaseError(f"the lease on saga {self.id} has ended")
@@ -68,7 +74,7 @@ class Lease:
         if status is not self.status and status not in TRANSITIONS[self.status]:
             raise ValueError(f"a saga cannot go from {self.status} to {status}")
         attempts = self.attempts if attempts is None else attempts
-        error = error or self.error
+        error = self.error if error is None else error or None
         keeps = status in ACTIVE and wake_in is None
         self.commits += 1
 
@@ -86,7 +92,7 @@ class Lease:
             queued,
         )
         if not self.stored:
-            saga_row += (self.kind, self.plan, self.input)
+            saga_row += (self.kind, self.plan, self.input, self.stop_at and self.stop_at - self.now())
         step_row = None
         if step is not None:
             record = self.steps.get(step) or StepRecord(StepStatus.RUNNING)

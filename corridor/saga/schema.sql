@@ -5,6 +5,7 @@ create table sagas (
     updated_at timestamptz not null default now(),
     -- When a worker should next take it: the end of its wait, or of its lease. Null once it is at rest.
     wake_at timestamptz,
+    stop_at timestamptz,  -- its deadline, or when it was cancelled
     commit_number integer not null,  -- of the latest commit under that token
     attempts integer not null,  -- failed attempts at the present step
     leased boolean not null default false,
@@ -16,6 +17,7 @@ create table sagas (
     input jsonb,
     error jsonb,
     waiting_for text,
+    cancelled text,  -- why
     constraint active_sagas_wake check ((status in ('running', 'compensating')) = (wake_at is not null))
 ) with (fillfactor = 60, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000);
 create index sagas_due on sagas (queued, wake_at) where wake_at is not null;
@@ -72,7 +74,14 @@ declare
     claimed json;
     next_at timestamptz;
 begin
-    if only_id is null then
+    if wanted ? 'resting' then  -- for a person's ruling, on sagas that are just as that person saw them
+        due := array(
+            select id from jsonb_array_elements(wanted -> 'resting') r
+            join sagas on id = (r ->> 0)::uuid and updated_at = (r ->> 1)::timestamptz
+            where status in ('manual_review', 'stuck') and kind = any(kinds)
+            order by id for no key update of sagas
+        );
+    elsif only_id is null then
         due := array(
             select id from sagas where not queued and wake_at <= now() and kind = any(kinds)
             order by wake_at limit most for no key update skip locked
@@ -92,15 +101,16 @@ begin
     -- A new statement, so the steps read here include all that the last holder committed.
     with taken as (
         update sagas
-        set token = (wanted ->> 'token')::uuid, commit_number = 0, leased = true, queued = false, signalled = false,
-            wake_at = clock_timestamp() + make_interval(secs => lease_seconds::float8)
+        set token = (wanted ->> 'token')::uuid, commit_number = 0, queued = false, signalled = false,
+            leased = wake_at is not null,
+            wake_at = case when wake_at is not null then clock_timestamp() + make_interval(secs => lease_seconds::float8) end
         where id = any(due)
         returning *
     )
     select coalesce(json_agg(json_build_array(id, kind, plan, input, status, attempts, error, (
         select json_agg(json_build_array(t.name, t.status, t.state, t.result, t.error))
         from saga_steps t where t.saga_id = taken.id
-    ))), '[]') into claimed from taken;
+    ), extract(epoch from stop_at), cancelled)), '[]') into claimed from taken;
 
     if only_id is null then
         select min((
@@ -133,9 +143,10 @@ end $$;
 create function saga_write(created jsonb, changed jsonb, steps jsonb) returns void language plpgsql as $$
 begin
     if created <> '[]' then
-        insert into sagas (id, token, commit_number, status, attempts, wake_at, kind, plan, input)
+        insert into sagas (id, token, commit_number, status, attempts, wake_at, kind, plan, input, stop_at)
         select (s ->> 0)::uuid, (s ->> 1)::uuid, (s -> 2)::integer, s ->> 3, 0,
-               now() + make_interval(secs => (s ->> 7)::float8), s ->> 10, s -> 11, s -> 12
+               now() + make_interval(secs => (s ->> 7)::float8), s ->> 10, s -> 11, s -> 12,
+               now() + make_interval(secs => (s ->> 13)::float8)
         from jsonb_array_elements(created) s order by 1;
     end if;
 

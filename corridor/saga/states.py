@@ -17,7 +17,7 @@ class Status(StrEnum):
 TRANSITIONS: dict[Status, frozenset[Status]] = {
     Status.RUNNING: frozenset({Status.COMPLETED, Status.COMPENSATING, Status.ABORTED, Status.MANUAL_REVIEW}),
     Status.COMPENSATING: frozenset({Status.COMPENSATED, Status.STUCK, Status.MANUAL_REVIEW}),
-    Status.MANUAL_REVIEW: frozenset({Status.RUNNING, Status.COMPENSATING}),
+    Status.MANUAL_REVIEW: frozenset({Status.RUNNING, Status.COMPLETED, Status.COMPENSATING, Status.ABORTED}),
     Status.STUCK: frozenset({Status.COMPENSATING}),
     Status.COMPLETED: frozenset(),
     Status.COMPENSATED: frozenset(),
@@ -25,6 +25,7 @@ TRANSITIONS: dict[Status, frozenset[Status]] = {
 }
 
 ACTIVE = frozenset({Status.RUNNING, Status.COMPENSATING})
+FOR_A_PERSON = frozenset({Status.MANUAL_REVIEW, Status.STUCK})
 
 
 class StepStatus(StrEnum):

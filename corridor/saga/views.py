@@ -41,6 +41,9 @@ class SagaView:
     updated_at: datetime
     steps: list[StepView]
 
+    def state_of(self, step: str) -> dict[str, Any]:
+        return next((each.state for each in self.steps if each.name == step), {})
+
 
 async def view_sagas(connection: AsyncConnection, ids: Sequence[str]) -> dict[str, SagaView]:
     views = {}

@@ -47,9 +47,8 @@ class Worker:
         try:
             while not self._stopping:
                 self._nudge.clear()
-                was_idle = not self._driving  # Only then does the claim look at every saga.
                 pause = await self._claim()
-                if until_idle and was_idle and pause is None:
+                if until_idle and not self._driving and await self._is_idle():
                     break
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(self._poll_seconds if pause is None else pause):
@@ -84,6 +83,11 @@ class Worker:
         if len(leases) == room:
             return 0
         return None if next_in is None else min(max(next_in, _SHORTEST_PAUSE_SECONDS), self._poll_seconds)
+
+    async def _is_idle(self) -> bool:
+        with contextlib.suppress(DBAPIError):
+            return not await self._engine.claims.any_for_workers()
+        return False
 
     def _finished(self, task: asyncio.Task[bool]) -> None:
         lease = self._driving.pop(task)

@@ -1,34 +1,38 @@
 """A home that is wired to the sandbox: its settings, secrets, database and Stellar accounts."""
 
 import json
-import os
+import math
 import re
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from stellar_sdk import Keypair
-
+from bridge.restores import vouch_for_restart
 from corridor import settings as settings_file
 from corridor.app import Corridor, open_corridor, open_database
 from corridor.database import schema
 from corridor.errors import CorridorError
+from corridor.sandbox.anchor_host import AnchorHost
+from corridor.sandbox.anchors_only import AnchorsOnly
 from corridor.sandbox.server import Sandbox
-from corridor.testnet import open_accounts
+from corridor.settings import LONGEST_ENVELOPE_SECONDS, PUBLIC_NETWORK
+from corridor.setup import network_served_by, open_accounts, replace_file, write_secrets
 
 _SETUP_LEDGER_SECONDS = 0.02
 
 _SETTINGS = """\
 # Written by `corridor sandbox`, and yours to edit. docs/settings.md lists every setting.
-horizon_url = "{sandbox.horizon_url}"
-network_passphrase = "{sandbox.network_passphrase}"
+horizon_url = {horizon_url}
+network_passphrase = {network}
 far_side_url = "{sandbox.far_side_url}"
-horizon_poll_seconds = 0.05
-deposit_poll_seconds = 0.5
-
+{timings}
 [assets]
 USDC = "{sandbox.issuer.public_key}"
+"""
+_OWN_NETWORK = """\
+horizon_poll_seconds = 0.05
+deposit_poll_seconds = 0.5
+envelope_seconds = {envelope_seconds}
 """
 _ROUTE = """
 [anchors.sandbox-{name}]
@@ -51,42 +55,64 @@ async def sandbox_home(
     home: Path, *, ledger_seconds: float, channels: int, environment: bool = True
 ) -> AsyncIterator[tuple[Sandbox, Corridor]]:
     """Serve the sandbox for `home`, first setting up whatever is not there yet."""
-    if (home / "corridor.toml").exists():
-        _require_sandbox(settings_file.load(home, environment=environment))
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _claim(home, Sandbox.network_passphrase, environment)
     async with Sandbox(home / "sandbox") as sandbox:
-        _write_settings(home, sandbox)
-        settings = settings_file.load(home, environment=environment)
-        _require_sandbox(settings)
-        # Whatever Horizon the other commands are pointed at, setup talks to this one.
-        settings = settings.model_copy(update={"horizon_url": sandbox.horizon_url})
-        async with open_database(settings) as database:
-            await schema.create_if_empty(database)
-            async with open_corridor(settings) as app:
-                sandbox.ledger_seconds = _SETUP_LEDGER_SECONDS
-                await open_accounts(app, channels=channels)
-                sandbox.ledger_seconds = ledger_seconds
-                yield sandbox, app
+        # Short, so that the wait after a restore is; but an envelope needs a few ledgers to get in.
+        envelope_seconds = min(max(15, math.ceil(6 * ledger_seconds)), LONGEST_ENVELOPE_SECONDS)
+        _write_settings(home, sandbox, _OWN_NETWORK.format(envelope_seconds=envelope_seconds))
+        _lengthen_envelopes(home / "corridor.toml", envelope_seconds)
+        async with _opened(home, sandbox, environment) as app:
+            await vouch_for_restart(app.database)  # The sandbox's queue has just begun empty.
+            sandbox.ledger_seconds = _SETUP_LEDGER_SECONDS
+            await open_accounts(app, channels=channels)
+            sandbox.ledger_seconds = ledger_seconds
+            yield sandbox, app
 
 
-def _require_sandbox(settings: settings_file.Settings) -> None:
-    if settings.network_passphrase != Sandbox.network_passphrase:
+@asynccontextmanager
+async def anchors_home(
+    home: Path, horizon_url: str, *, channels: int, environment: bool = True
+) -> AsyncIterator[tuple[AnchorsOnly, Corridor]]:
+    """The same, with only the anchors served here, on the test network behind `horizon_url`."""
+    network = await network_served_by(horizon_url)
+    if network == PUBLIC_NETWORK:
+        raise CorridorError("that Horizon serves the public network, where the sandbox's anchors never go")
+    _claim(home, network, environment)
+    async with AnchorsOnly(home / "sandbox", horizon_url, network) as anchors:
+        _write_settings(home, anchors, "")
+        async with _opened(home, anchors, environment) as app:
+            await open_accounts(app, channels=channels)
+            yield anchors, app
+
+
+def _claim(home: Path, network: str, environment: bool) -> None:
+    if (home / "corridor.toml").exists():
+        _require(settings_file.load(home, environment=environment), network)
+        if not (home / "sandbox").exists():
+            raise CorridorError(f"{home} was not set up by the sandbox: give the sandbox a home of its own")
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def _require(settings: settings_file.Settings, network: str) -> None:
+    if settings.network_passphrase != network:
         raise CorridorError(
             f"{settings.home} is set up for another network: give the sandbox a home of its own"
         )
 
 
-def _write_settings(home: Path, sandbox: Sandbox) -> None:
-    if not (home / "secrets.toml").exists():
-        keys = {
-            "hash_key": secrets.token_hex(32),
-            "treasury_secret": Keypair.random().secret,
-            "escrow_secret": Keypair.random().secret,
-            "channel_seed": secrets.token_hex(32),
-            "test_issuer_secret": sandbox.issuer.secret,
-        }
-        _replace(home / "secrets.toml", "".join(f'{name} = "{value}"\n' for name, value in keys.items()))
+@asynccontextmanager
+async def _opened(home: Path, served: AnchorHost, environment: bool) -> AsyncIterator[Corridor]:
+    settings = settings_file.load(home, environment=environment)
+    _require(settings, served.network_passphrase)
+    # Whatever Horizon the other commands are pointed at, setup talks to this one.
+    settings = settings.model_copy(update={"horizon_url": served.horizon_url})
+    async with open_database(settings) as database:
+        await schema.create_if_empty(database)
+        async with open_corridor(settings) as app:
+            yield app
 
+
+def _write_settings(home: Path, sandbox: AnchorHost, timings: str) -> None:
     file, last_served = home / "corridor.toml", home / "sandbox" / "addresses.json"
     serving = [sandbox.horizon_url, sandbox.far_side_url, *(each.domain for each in sandbox.anchors.values())]
     if not file.exists():
@@ -96,20 +122,29 @@ def _write_settings(home: Path, sandbox: Sandbox) -> None:
             )
             for name, anchor in sandbox.anchors.items()
         )
-        _replace(file, _SETTINGS.format(sandbox=sandbox) + "".join(routes))
+        horizon_url = json.dumps(sandbox.horizon_url, ensure_ascii=False)
+        network = json.dumps(sandbox.network_passphrase, ensure_ascii=False)
+        head = _SETTINGS.format(sandbox=sandbox, horizon_url=horizon_url, network=network, timings=timings)
+        replace_file(file, head + "".join(routes))
     elif last_served.exists() and (before := json.loads(last_served.read_text())) != serving:
         # A port was taken meanwhile. Only the addresses change: the rest may have been edited.
         moved = dict(zip(before, serving, strict=True))
         pattern = f"({'|'.join(map(re.escape, moved))})(?![0-9])"
-        _replace(file, re.sub(pattern, lambda found: moved[found[0]], file.read_text(encoding="utf-8-sig")))
-    _replace(last_served, json.dumps(serving))
+        replace_file(
+            file, re.sub(pattern, lambda found: moved[found[0]], file.read_text(encoding="utf-8-sig"))
+        )
+    replace_file(last_served, json.dumps(serving))
+    if not (home / "secrets.toml").exists():
+        write_secrets(
+            home, settings_file.load(home, environment=False), test_issuer_secret=sandbox.issuer.secret
+        )
 
 
-def _replace(file: Path, content: str) -> None:
-    """Whole or not at all, and for the owner's eyes only."""
-    draft = file.with_suffix(".new")
-    with open(draft, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
-        out.write(content)
-        out.flush()
-        os.fsync(out.fileno())
-    draft.replace(file)
+def _lengthen_envelopes(file: Path, seconds: int) -> None:
+    """The ledgers may be slower than when the home was set up."""
+    before = file.read_text(encoding="utf-8-sig")
+    after = re.sub(
+        r"(?m)^(envelope_seconds *= *)([0-9]+)", lambda at: f"{at[1]}{max(int(at[2]), seconds)}", before
+    )
+    if after != before:
+        replace_file(file, after)

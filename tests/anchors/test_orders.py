@@ -119,7 +119,7 @@ async def test_polaris_statuses_are_read(anchor, number, stage):
     order = await read(anchor, **told | {"id": "1"})
     assert (order.stage, order.amount_in, order.refunded) == (stage, Decimal(told["amount_in"]), False)
     where = Instructions(told["stellar_account_id"], "hash", told["stellar_memo"])
-    assert order.instructions == (where if stage is Stage.AWAITING_FUNDS else None)
+    assert order.instructions == where
 
 
 @pytest.mark.parametrize("amount", ["0E-50000000", "1E+50000000", "NaN", "-1"])

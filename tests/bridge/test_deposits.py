@@ -25,7 +25,7 @@ async def test_a_deposit_is_credited_once_however_many_follow(world):
         await world.reopen()
         followers.append(world.app.rails.bridge.follower)
     await asyncio.gather(*(each.catch_up() for each in followers))
-    await world.sql("update stellar_feeds set cursor = '0'")
+    await world.sql("update stellar_feeds set cursor = (select min(operation) - 1 from stellar_payments)")
     await followers[0].catch_up()
     assert await world.funds("other") == ("21.0000000", "0.0000000")
     await world.assert_books_are_true()
@@ -74,7 +74,7 @@ async def test_a_reset_network_stops_the_follower(world):
     await world.sql("update stellar_history set ledger_hash = 'of another history'")
     with pytest.raises(HistoryBroken, match="the network was reset"):
         await world.app.rails.bridge.follower.catch_up()
-    await world.sql("update stellar_history set ledger = 10000000")
+    await world.sql("update stellar_history set ledger = 10000000, closed_at = now() + interval '1 h'")
     with pytest.raises(Unavailable, match="is behind ledger 10000000"):
         await world.app.rails.bridge.follower.catch_up()
 
@@ -95,3 +95,11 @@ async def test_a_gap_in_retention_stops_all_sending(world):
     await world.app.engine.run(payout_id, wait=False)
     assert "no longer keeps history" in (await world.payout(payout_id))["waiting_for"]
     assert await world.sent() == []
+
+
+async def test_an_account_that_is_merged_into_the_treasury_is_booked_to_the_stroop(world):
+    await world.stellar.send(
+        await world.stellar.account(), sdk.BumpSequence(0), sdk.AccountMerge(world.treasury)
+    )
+    await world.assert_books_are_true()
+    assert await world.booked(Kind.SUSPENSE, asset=XLM) == "9999.9999800"

@@ -9,11 +9,9 @@ import stellar_sdk as sdk
 from aiohttp import web
 
 import ledger
-from bridge import Memo, Mismatch, Movement, MovementFailed, NotYet
-from bridge.bookkeeping import Bookkeeper
+from bridge import Memo, Mismatch, Movement, MovementFailed, NotYet, attempt
 from bridge.mover import Bridge
 from bridge.signing import channel_keypair
-from corridor.customers import owners_of
 from ledger import UNIT, Account, Kind
 from ledger.batching import write_all
 from tests.proxy import problem
@@ -49,15 +47,14 @@ class Bench:
         self.swallowed = []
         self.use(envelope_seconds=60)
 
-    def use(self, **options):
+    def use(self, max_fee=100, **options):
         app = self.world.app
-        keeper = Bookkeeper(self.world.treasury, self.world.escrow, {self.world.usdc}, owners_of)
         self.bridge = Bridge(
             app.database,
             app.rails.horizon,
             app.rails.signer,
-            keeper,
-            max_fee=100,
+            app.rails.bridge.bookkeeper,
+            max_fee=max_fee,
             poll_seconds=0.01,
             **options,
         )
@@ -291,3 +288,65 @@ async def test_a_rate_limit_is_obeyed(bench):
     with pytest.raises(NotYet, match="limiting our rate") as waiting:
         await bench.move()
     assert (waiting.value.seconds, len(bench.horizon.requests)) == (17, 1)
+
+
+async def test_rate_limits_that_name_no_time_are_met_with_longer_and_longer_silence(bench):
+    bench.horizon.intercept = lambda *_: asyncio.sleep(0, web.Response(status=429))
+    pauses = []
+    for _ in range(2):
+        await asyncio.sleep(sum(pauses) * 1.1)
+        with pytest.raises(NotYet) as waiting:
+            await bench.move()
+        pauses.append(waiting.value.seconds)
+    with pytest.raises(NotYet, match="limiting our rate"):
+        await bench.move()
+    assert (pauses, len(bench.horizon.requests)) == ([1, 2], 2)
+
+
+async def test_try_again_later_is_tried_again(bench):
+    async def busy_at_first(request, forward):
+        if request.method == "POST" and len(bench.swallowed) < 3:
+            await bench.swallow(request, forward)
+            return web.json_response({"tx_status": "TRY_AGAIN_LATER"}, status=503)
+        return await forward()
+
+    bench.horizon.intercept = busy_at_first
+    await bench.move()
+    assert len(set(bench.swallowed)) == 1
+    await bench.assert_paid(1)
+
+
+async def test_a_missing_trustline_fails_the_payment_for_good(bench):
+    untrusting = replace(bench.movement, destination=(await bench.world.stellar.account()).public_key)
+    with pytest.raises(MovementFailed, match="PAYMENT_NO_TRUST"):
+        await bench.move(untrusting)
+    await bench.assert_paid(0)
+
+
+async def test_a_fee_surge_is_outbid_up_to_the_cap_and_waited_out_above_it(bench, monkeypatch):
+    monkeypatch.setattr(attempt, "_PATIENCE_SECONDS", 0)
+    stellar, sandbox = bench.world.stellar, bench.world.sandbox
+    crowd = await stellar.accounts(11)
+    sandbox.pause()
+
+    async def full_ledger():
+        for each in crowd:
+            await stellar.offer(await stellar.build(each, *[sdk.BumpSequence(0)] * 100, fee=500))
+        await sandbox.close_ledger()
+
+    bench.use(envelope_seconds=2)
+    await full_ledger()
+    with pytest.raises(NotYet, match="fee of 500 stroops to fall to our cap of 100"):
+        await bench.move()
+    await full_ledger()
+    assert await bench.world.sent() == []
+
+    bench.use(envelope_seconds=2, max_fee=900)
+    monkeypatch.setattr(attempt, "_PATIENCE_SECONDS", 60)
+    moving = bench.world.start(bench.move())
+    while not moving.done():
+        await full_ledger()
+    await moving
+    (sent,) = await bench.world.sent()
+    assert (sent["transaction"]["max_fee"], sent["transaction"]["fee_charged"]) == ("900", "500")
+    await bench.assert_paid(1)

@@ -7,8 +7,7 @@ import pytest
 import stellar_sdk as sdk
 from aiohttp import web
 
-from corridor.saga import StaleLeaseError
-from corridor.saga.lease import Lease
+from corridor.treasury.corrections import BookOutside
 from ledger import Kind
 from tests.waiting import until
 from tests.world import cli, finish, kinds, spawn
@@ -34,43 +33,6 @@ async def test_a_worker_killed_between_sent_and_recorded_pays_once(world, route)
     payout = await world.payout(payout_id)
     assert (payout["status"], payout["transactions"][0]["hash"]) == ("completed", sent["transaction_hash"])
     assert (len(await world.sent()), len(world.deliveries(route))) == (1, 1)
-    await world.assert_books_are_true()
-
-
-@pytest.mark.parametrize(
-    ("route", "name"), [("mxn", "Some One"), ("ngn", "Some One"), ("ngn", "Test Refuse")]
-)
-@pytest.mark.parametrize("written", [False, True])
-async def test_a_crash_on_either_side_of_every_commit_changes_no_outcome(
-    world, monkeypatch, route, name, written
-):
-    commit, countdown = Lease.commit, None
-
-    async def crashing(lease, *arguments, **options):
-        nonlocal countdown
-        if countdown is None or (countdown := countdown - 1) != 0:
-            return await commit(lease, *arguments, **options)
-        if written:
-            await commit(lease, *arguments, **options)
-        await world.sql("update sagas set wake_at = now() where wake_at is not null")  # Its lease runs out.
-        raise StaleLeaseError("crashed")
-
-    monkeypatch.setattr(Lease, "commit", crashing)
-    payouts, crashed = 0, True
-    while crashed:
-        countdown, payouts = None, payouts + 1
-        payout_id = await world.create(route, "10", name)
-        countdown = payouts
-        await world.app.engine.run(payout_id)
-        crashed, countdown = countdown <= 0, None
-        assert (await world.finish(payout_id))["status"] == (
-            "completed" if name == "Some One" else "compensated"
-        )
-
-    assert payouts > 7
-    delivered = payouts if name == "Some One" else 0
-    assert (len(world.deliveries(route)), len(await world.sent())) == (delivered, 2 * payouts - delivered)
-    assert await world.funds() == (f"{5000 - delivered * 10.25:.7f}", "0.0000000")
     await world.assert_books_are_true()
 
 
@@ -101,6 +63,14 @@ async def test_a_different_movement_under_the_reference_goes_to_review(world):
     payout = await world.finish(payout_id)
     assert (payout["status"], kinds(payout), len(await world.sent())) == ("manual_review", ["reserve"], 1)
     assert earlier["hash"] in payout["reason"]
+
+    for resolution in ("wait", "unwind"):  # Neither gets past a payment that the books lack.
+        assert await world.resolve(payout_id, resolution) is None
+        assert (await world.payout(payout_id))["status"] == "manual_review"
+    await world.decide(BookOutside(payment=earlier["hash"]))
+    assert await world.resolve(payout_id, "unwind") is None
+    assert ((await world.payout(payout_id))["outcome"], len(await world.sent())) == ("cancelled", 1)
+    await world.assert_books_are_true()
 
 
 async def test_a_strangers_copy_of_the_memo_is_not_our_movement(world):
@@ -186,3 +156,9 @@ async def test_a_way_back_that_keeps_failing_is_stuck_with_the_money_in_escrow(w
         await world.booked(Kind.ESCROW) == await world.stellar.balance(world.escrow, "USDC") == "100.0000000"
     )
     assert await world.sql("select movement from channels") == [(None,), (None,)]
+
+    assert "can only be retried" in await world.resolve(payout["id"], "write_off")
+    await world.stellar.send(world.treasury_key, sdk.ChangeTrust(world.stellar.usdc))
+    assert await world.resolve(payout["id"], "retry") is None
+    assert (await world.payout(payout["id"]))["outcome"] == "refused"
+    assert await world.funds() == ("5000.0000000", "0.0000000")

@@ -1,15 +1,23 @@
 """A database that is put back to a copy from before a payout."""
 
 import asyncio
+from urllib.parse import parse_qs
 
 import pytest
 from aiohttp import web
 from pydantic import SecretStr
 
-from bridge import Unavailable, restores
-from corridor.testnet import open_accounts
+from bridge import Unavailable
+from corridor.errors import CorridorError
+from corridor.payouts.cancelling import cancel_payout
+from corridor.setup import open_accounts
+from corridor.treasury.actions import Return, TopUp, Withdraw
+from corridor.treasury.corrections import Assign, BookOutside
+from corridor.treasury.upkeep import SetChannels
+from ledger import Kind
+from tests.proxy import problem
 from tests.waiting import until
-from tests.world import quiet_is_over
+from tests.world import kinds, quiet_is_over
 
 HELD = ("4899.7500000", "100.2500000")
 
@@ -28,7 +36,7 @@ async def restore(world, new_database):
 
 
 async def skip_the_wait(world):
-    """The quiet lasts a minute. Let its end come now, on the same evidence as ever."""
+    """Let the end of the quiet come now, on the same evidence as ever."""
     await world.sql(
         "update stellar_history set quiet_until = now() - interval '2 s' where quiet_until > now()"
     )
@@ -49,6 +57,7 @@ async def waiting_for(world, payout_id):
     ],
 )
 async def test_a_replayed_request_pays_nobody_twice(world, restore, route, name, ends):
+    await world.reopen(envelope_seconds=3)
     first = await world.pay(route, name=name, key="k")
     sent, delivered = await world.sent(), world.deliveries(route)
     await restore()
@@ -56,6 +65,7 @@ async def test_a_replayed_request_pays_nobody_twice(world, restore, route, name,
     assert (await world.finish(first["id"]))["status"] == ends
     assert (await world.sent(), world.deliveries(route)) == (sent, delivered)
     assert await world.funds() == (("5000.0000000", "0.0000000") if ends == "compensated" else HELD)
+    await world.assert_books_are_true()
 
 
 @pytest.mark.parametrize("identity_kept", [False, True])
@@ -65,8 +75,11 @@ async def test_new_sends_wait_out_the_quiet_and_then_for_the_forgotten_payout(wo
     if identity_kept:  # As when the server's files are copied back.
         await world.sql("update stellar_history set database_identity = database_identity()")
     new = await world.create()
-    assert await waiting_for(world, new) == "envelopes from before a restore to expire"
-    assert await world.sql("select quiet_until > now() + interval '30 s' from stellar_history") == [(True,)]
+    assert (
+        await waiting_for(world, new)
+        == "envelopes from before a restore or a restart of the database to expire"
+    )
+    assert await world.sql("select quiet_until > now() + interval '5 s' from stellar_history") == [(True,)]
 
     await skip_the_wait(world)
     await until(lambda: quiet_is_over(world.app.rails.bridge, world))
@@ -104,14 +117,16 @@ async def test_a_lagging_feed_cannot_release_a_hold_whose_money_has_left(world, 
     assert (await world.app.rails.bridge.follower.catch_up()).unexplained is None
 
 
-async def test_a_worker_that_outlives_its_database_server_asks_the_channels_again(world, monkeypatch):
+async def test_after_a_restart_an_envelope_that_the_files_may_have_forgotten_is_waited_out(world):
     await world.pay()
-    await world.sql("update channels set sequence = sequence - 1 where number = 0")  # Older files...
-    restarted = restores._STATE.replace(
-        "pg_postmaster_start_time()", "timestamptz 'epoch'"
-    )  # ...started anew.
-    monkeypatch.setattr(restores, "_STATE", restarted)
-    assert "before a restore" in await waiting_for(world, await world.create(name="Test Refuse"))
+    ((uptime,),) = await world.sql("select extract(epoch from now() - pg_postmaster_start_time())::integer")
+    await world.reopen(envelope_seconds=uptime + 60)  # As if the server had only just started.
+    await world.sql("update stellar_history set server_started_at = 'epoch'")
+    payout_id = await world.create(name="Test Refuse")
+    assert "a restart of the database" in await waiting_for(world, payout_id)
+    assert await world.funds() == ("4799.5000000", "100.2500000")
+    await skip_the_wait(world)
+    assert (await world.finish(payout_id))["status"] == "compensated"
 
 
 async def test_an_old_answer_about_a_channel_does_not_count(world):
@@ -134,7 +149,7 @@ async def test_asking_the_channels_gets_through_a_rate_limit(world):
     async def ten_at_a_time(request, forward):
         about_a_channel = request.path.count("/") == 2 and request.path.startswith("/accounts/")
         if about_a_channel and not (allowance and allowance.pop()):
-            return web.Response(status=429)
+            return web.Response(status=429, headers={"Retry-After": "1"})
         return await forward()
 
     horizon.intercept, follower = ten_at_a_time, world.app.rails.bridge.follower
@@ -142,6 +157,107 @@ async def test_asking_the_channels_gets_through_a_rate_limit(world):
         allowance[:] = [True] * 10
         with pytest.raises(Unavailable, match="limiting our rate"):
             await follower.catch_up(before_sending=True)
+        await asyncio.sleep(1.1)  # The client stays away for as long as it was asked to.
     allowance[:] = [True] * 10
     await follower.catch_up(before_sending=True)
     assert (await world.pay())["status"] == "completed"
+
+
+@pytest.fixture
+async def soon(world, restore):
+    """A restore whose quiet is short."""
+    await world.reopen(envelope_seconds=3)
+    return restore
+
+
+@pytest.mark.parametrize("route", ["mxn", "ngn"])
+async def test_a_forgotten_funding_is_booked_and_can_be_resolved(world, soon, route):
+    await world.pay(route, key="k")
+    await soon()
+    payout = await world.pay(route, key="k")
+    assert (payout["status"], payout["order"]) == ("manual_review", None)
+    assert kinds(payout)[-1].startswith("funding")
+    assert "no order is on record to wait for" in await world.resolve(payout["id"], "wait")
+    await until(lambda: quiet_is_over(world.app.rails.bridge, world))
+    assert await world.resolve(payout["id"], "delivered") is None
+    assert (await world.funds(), len(world.deliveries(route))) == (("4899.7500000", "0.0000000"), 1)
+    await world.assert_books_are_true()
+
+
+async def test_a_payout_that_was_refunded_and_unwound_ends_so_again(world, soon):
+    first = await world.pay("ngn", name="Test Refund", key="k")
+    await world.resolve_once_refunded(first["id"])
+    await soon()
+    payout = await world.pay("ngn", name="Test Refund", key="k")
+    assert (payout["status"], payout["outcome"], len(await world.sent())) == ("compensated", "refunded", 2)
+    assert (await world.funds(), await world.booked(Kind.SIM_ANCHOR)) == (
+        ("5000.0000000", "0.0000000"),
+        "0.0000000",
+    )
+    await world.assert_books_are_true()
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+async def test_an_envelope_that_was_in_flight_at_the_restore_lands_as_the_one_payment(
+    world, restore, cancelled
+):
+    horizon, held_back = await world.proxy_horizon(), []
+
+    async def hold_back(request, forward):
+        if request.method != "POST":
+            return await forward()
+        held_back.append(parse_qs(await request.text())["tx"][0])
+        return problem(504, "timeout")
+
+    horizon.intercept = hold_back
+    sending = world.start(world.pay(key="k"))
+    await until(lambda: asyncio.sleep(0, held_back))
+    sending.cancel()
+    await asyncio.wait([sending])
+    horizon.intercept = None
+
+    await restore()
+    replayed = await world.create(key="k")
+    if cancelled:
+        assert (await cancel_payout(world.app, replayed, wait_seconds=1))["cancellation"] == "pending"
+    assert "before a restore" in await waiting_for(world, replayed)
+    assert (await world.stellar.post(held_back[0])).status == 200
+    await skip_the_wait(world)
+    assert (await world.finish(replayed))["status"] == "manual_review"
+    assert (len(await world.sent()), await world.funds()) == (1, HELD)
+    await world.assert_books_are_true()
+
+
+async def test_a_person_can_book_a_forgotten_payment_and_its_request_still_pays_nothing(world, soon):
+    (funding,) = (await world.pay(key="k"))["transactions"]
+    await soon()
+    await world.decide(BookOutside(payment=funding["hash"]))
+    assert await world.booked(Kind.LOSSES) == "100.0000000"
+    assert (await world.pay())["status"] == "completed"
+
+    assert (await world.pay(key="k"))["status"] == "manual_review"
+    assert (await world.booked(Kind.LOSSES), len(await world.sent())) == ("0.0000000", 2)
+    await world.assert_books_are_true()
+
+
+async def test_the_treasurys_moves_are_not_made_again(world, soon):
+    stranger = await world.stellar.holder()
+    stray = await world.deposit(stranger, "7")
+    moves = [
+        TopUp(amount="50", key="t"),
+        Withdraw(customer="acme", amount="20", to=stranger.public_key, key="w"),
+        Return(payment=stray),
+    ]
+    for each in moves:
+        await world.move(each)
+    await world.decide(SetChannels(count=3))
+    before = await world.stellar.balance(world.treasury, "USDC")
+
+    await soon()
+    await until(lambda: quiet_is_over(world.app.rails.bridge, world))
+    with pytest.raises(CorridorError, match="was returned in transaction"):
+        await world.decide(Assign(payment=stray, customer="acme"))
+    assert [(await world.move(each))["status"] for each in moves] == ["completed"] * 3
+    assert await world.stellar.balance(world.treasury, "USDC") == before == "5030.0000000"
+    assert await world.sql("select count(*) from channels") == [(3,)]
+    await world.assert_books_are_true()

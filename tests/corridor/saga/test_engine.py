@@ -56,7 +56,7 @@ async def test_a_failure_undoes_the_completed_steps_last_to_first(engine_for):
         return f"result of {step.name}"
 
     async def undo(step):
-        undone.append((step.result, step.failure))
+        undone.append((step.result, step.failure["message"]))
 
     steps = [
         Step("a", run, undo=undo),
@@ -69,7 +69,11 @@ async def test_a_failure_undoes_the_completed_steps_last_to_first(engine_for):
     assert await engine.run(saga_id) == "compensated"
     assert undone == [("result of b", "no"), ("result of a", "no")]
     assert await step_statuses(engine, saga_id) == ["compensated", "compensated", "failed"]
-    assert (await engine.view(saga_id)).error == {"type": "StepFailed", "message": "no", "step": "c"}
+    assert (await engine.view(saga_id)).error.items() >= {
+        "type": "StepFailed",
+        "message": "no",
+        "step": "c",
+    }.items()
 
 
 async def test_a_refused_entry_takes_its_checkpoint_and_events_with_it(engine_for, database):
@@ -253,13 +257,20 @@ async def test_a_timeout_resumes_the_step(engine_for):
 
 async def test_a_saga_finishes_under_the_steps_that_it_began_with(engine_for, database):
     old = Saga("test", [Step("a", credit), Step("b", credit)])
-    kept, lost = [await started(engine_for(old), old) for _ in range(2)]
+    kept, dropped = [await started(engine_for(old), old) for _ in range(2)]
     assert (
         await engine_for(Saga("test", [Step("a", credit), Step("new", credit), Step("b", credit)])).run(kept)
         == "completed"
     )
-    assert await engine_for(Saga("test", [Step("a", credit)])).run(lost) == "manual_review"
-    assert await balance(database, available()) == 2
+    lacking = engine_for(Saga("test", [Step("a", credit)]))
+    assert await lacking.run(dropped, wait=False) == "running"
+    assert "version has the step b" in (await lacking.view(dropped)).waiting_for
+
+    newest = Saga("test", [Step("a", credit)], retired=[Step("b", credit)])
+    engine = engine_for(newest)
+    await engine.signal(dropped)
+    assert await engine.run(dropped) == await engine.run(await started(engine, newest)) == "completed"
+    assert await balance(database, available()) == 2 + 2 + 1
 
 
 async def test_the_database_allows_exactly_the_transitions_in_the_table(database):

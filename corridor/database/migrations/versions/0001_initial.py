@@ -10,10 +10,20 @@ from corridor.saga.states import TRANSITIONS
 revision = "0001"
 down_revision = None
 
+_PACKAGES = (
+    "ledger",
+    "bridge",
+    "corridor.saga",
+    "corridor",
+    "corridor.payouts",
+    "corridor.operators",
+    "corridor.treasury",
+)
+
 
 def upgrade() -> None:
     connection = op.get_bind()
-    for package in ("ledger", "bridge", "corridor.saga", "corridor", "corridor.payouts"):
+    for package in _PACKAGES:
         sql = files(package).joinpath("schema.sql").read_text(encoding="utf-8")
         connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
     connection.execute(

@@ -1,0 +1,114 @@
+"""`corridor user`, `corridor proposal` and `corridor audit`"""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from corridor.cli.deciding import Reason, User, credentials, decide, password, report
+from corridor.cli.printing import TRAIL, print_list, print_record
+from corridor.cli.running import AsJson, Limit, group, with_corridor
+
+if TYPE_CHECKING:
+    from corridor.app import Corridor
+    from corridor.operators.decisions import Action
+
+commands = group()
+users = group("The people who can sign in.")
+proposals = group("Actions that wait for a second person.")
+
+Number = Annotated[int, typer.Argument(metavar="NUMBER", min=1, max=2**62)]
+
+
+@users.command()
+def add(name: str, reason: Reason = "a new user", user: User = None, as_json: AsJson = False) -> None:
+    """Add a person. They type their password, or it is read from CORRIDOR_NEW_PASSWORD."""
+    from corridor.operators.people import hash_password
+    from corridor.operators.users import AddUser
+
+    chosen = password("CORRIDOR_NEW_PASSWORD", f"New password for {name}", twice=True)
+
+    async def action(_: "Corridor") -> "Action":
+        return AddUser(name=name, password_hash=hash_password(chosen))
+
+    decide(action, user, reason, as_json)
+
+
+@users.command()
+def disable(name: str, reason: Reason, user: User = None, as_json: AsJson = False) -> None:
+    """Stop a person from signing in, for good. Their open proposals can no longer be approved."""
+    from corridor.operators.users import DisableUser
+
+    decide(DisableUser(name=name), user, reason, as_json)
+
+
+@users.command("password")
+def change_password(user: User = None, as_json: AsJson = False) -> None:
+    """Change your own password."""
+    from corridor.operators.people import hash_password
+    from corridor.operators.users import ChangePassword
+
+    chosen = password("CORRIDOR_NEW_PASSWORD", "New password", twice=True)
+
+    async def action(_: "Corridor") -> "Action":
+        return ChangePassword(password_hash=hash_password(chosen))
+
+    decide(action, user, "a new password", as_json)
+
+
+@users.command("list")
+def list_users(as_json: AsJson = False) -> None:
+    """List everybody, the disabled included."""
+    from corridor.operators import people
+
+    print_list(
+        with_corridor(lambda app: people.list_users(app.database)),
+        as_json,
+        ["name", "created_at", "disabled_at"],
+    )
+
+
+@proposals.command("list")
+def list_proposals(as_json: AsJson = False) -> None:
+    """List the open ones, oldest first."""
+    from corridor.operators import approvals
+
+    columns = ["id", "created_at", "proposer", "action", "arguments", "reason"]
+    print_list(with_corridor(approvals.list_proposals), as_json, columns)
+
+
+@proposals.command()
+def approve(number: Number, user: User = None, as_json: AsJson = False) -> None:
+    """Approve another person's proposal, and carry it out."""
+    from corridor.operators import approvals
+
+    who = credentials(user)
+    result = with_corridor(lambda app: approvals.approve(app, who, number))
+    report(result, as_json, **TRAIL, channels=["number", "account", "status"])
+
+
+@proposals.command()
+def reject(number: Number, reason: Reason, user: User = None, as_json: AsJson = False) -> None:
+    """Turn a proposal down, or withdraw your own."""
+    from corridor.operators import approvals
+
+    who = credentials(user)
+    with_corridor(lambda app: approvals.reject(app, who, number, reason))
+    print_record({"proposal": number, "status": "rejected"}, as_json)
+
+
+@commands.command()
+def audit(
+    subject: Annotated[str | None, typer.Option(help="Only about this id or name.")] = None,
+    limit: Limit = 100,
+    as_json: AsJson = False,
+) -> None:
+    """Show who decided what, and why, newest first."""
+    from corridor.operators.audit import audit_log
+    from corridor.text import one_line
+
+    async def read(app: "Corridor") -> list[dict[str, Any]]:
+        async with app.database.connect() as connection:
+            about = subject and one_line(subject, "the subject", most=200)
+            return await audit_log(connection, subject=about, limit=limit)
+
+    print_list(with_corridor(read), as_json, ["at", "action", "subject", "person", "approver", "reason"])

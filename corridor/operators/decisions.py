@@ -1,0 +1,85 @@
+"""The one way in for whatever a person does: sign in, give a reason, and where money moves, find a second."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import orjson
+from sqlalchemy import text
+from sqlalchemy.exc import IntegrityError
+
+import ledger
+from corridor.app import Corridor
+from corridor.errors import CorridorError
+from corridor.operators.audit import Decision
+from corridor.operators.people import Credentials, sign_in
+from corridor.text import one_line
+from ledger.batching import Write, write_all
+
+Json = dict[str, Any]
+
+_PROPOSE = """
+    insert into proposals (action, arguments, reason, proposer)
+    values (:action, :arguments, :reason, :person) returning id
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action(ABC):
+    """Its fields are JSON values, since a proposal stores them. Carrying it out twice does it once."""
+
+    action: ClassVar[str]
+
+    async def needs_second_person(self, app: Corridor) -> bool:
+        return True
+
+    async def prepare(self, app: Corridor) -> Self:
+        """Refuse what is wrong, and pin down what is meant, so that the approver approves exactly that."""
+        return self
+
+    @abstractmethod
+    async def carry_out(self, app: Corridor, decision: Decision) -> Json: ...
+
+    def shown(self) -> Json:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+
+
+async def decide(app: Corridor, credentials: Credentials | None, action: Action, reason: str) -> Json:
+    """Carry the action out and return its result, or return the `proposal` that waits for a second person."""
+    decision = Decision(action.action, reason_of(reason), await sign_in(app.database, credentials))
+    action = await action.prepare(app)
+    if not (await second_person_rule(app) and await action.needs_second_person(app)):
+        return {"proposal": None} | await action.carry_out(app, decision)
+    if decision.person is None:
+        raise CorridorError("this takes two people, and there are no users: run `corridor user add`")
+    async with app.database.begin() as connection:
+        arguments = orjson.dumps(vars(action)).decode()
+        number = await connection.scalar(text(_PROPOSE), vars(decision) | {"arguments": arguments})
+        proposed = Decision("proposal.made", decision.reason, decision.person, proposal=number)
+        await write_all(connection, [proposed.line(f"proposal {number}", action=action.action)])
+    return {"proposal": number, "action": action.action, "arguments": action.shown()}
+
+
+async def second_person_rule(app: Corridor) -> bool:
+    async with app.database.connect() as connection:
+        return bool(await connection.scalar(text("select second_person from installation")))
+
+
+def reason_of(typed: str) -> str:
+    return one_line(" ".join(typed.split()), "the reason", most=1000)
+
+
+async def commit(app: Corridor, *writes: Write, entries: Sequence[ledger.Entry] = ()) -> None:
+    """For an action that is no saga's business."""
+    try:
+        async with app.database.begin() as connection:
+            await ledger.post(connection, entries)
+            await write_all(connection, writes)
+    except IntegrityError as error:
+        raise refusal(error) from None
+
+
+def refusal(error: IntegrityError) -> CorridorError:
+    """The database's guards say in their first line what they refuse."""
+    return CorridorError(str(error.orig).partition("\n")[0])

@@ -1,0 +1,76 @@
+"""Who somebody is. A name counts only together with its password."""
+
+import asyncio
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from sqlalchemy import text
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from corridor.errors import CorridorError
+
+_PASSWORD_LENGTHS = range(12, 1025)
+
+
+@dataclass(frozen=True)
+class Credentials:
+    name: str
+    password: str = field(repr=False)
+
+
+def user_name(typed: str) -> str:
+    name = typed.strip().lower()
+    if not re.fullmatch("[a-z0-9][a-z0-9._@+-]{0,99}", name):
+        raise CorridorError("a user's name has up to 100 plain letters, digits and . _ @ + -")
+    return name
+
+
+def hash_password(password: str) -> str:
+    if len(password) not in _PASSWORD_LENGTHS:
+        raise CorridorError(
+            f"a password must have {_PASSWORD_LENGTHS[0]} to {_PASSWORD_LENGTHS[-1]} characters"
+        )
+    return PasswordHasher().hash(_as_bytes(password))
+
+
+async def sign_in(database: AsyncEngine, credentials: Credentials | None) -> str | None:
+    """Return the person's name. Until the first user is added, nobody can sign in and nobody need."""
+    async with database.connect() as connection:
+        if credentials is None:
+            if await connection.scalar(text("select true from users limit 1")):
+                raise CorridorError("this needs a person to sign in: give --user, or set CORRIDOR_USER")
+            return None
+        name = user_name(credentials.name)
+        sql = text("select password_hash from users where name = :name and disabled_at is null")
+        stored = await connection.scalar(sql, {"name": name})
+    if not await asyncio.to_thread(_matches, stored, credentials.password):
+        raise CorridorError("the name or the password is wrong, or the user is disabled")
+    return name
+
+
+async def list_users(database: AsyncEngine) -> list[dict[str, Any]]:
+    async with database.connect() as connection:
+        rows = await connection.execute(text("select name, created_at, disabled_at from users order by name"))
+        return [dict(each) for each in rows.mappings()]
+
+
+def _matches(stored: str | None, password: str) -> bool:
+    try:
+        # An unknown name takes as long as a known one.
+        return PasswordHasher().verify(stored or _nobodys_hash(), _as_bytes(password)) and stored is not None
+    except VerificationError:
+        return False
+
+
+@cache
+def _nobodys_hash() -> str:
+    return PasswordHasher().hash("")
+
+
+def _as_bytes(password: str) -> bytes:
+    return unicodedata.normalize("NFC", password).encode(errors="surrogatepass")

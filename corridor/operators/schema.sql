@@ -1,0 +1,42 @@
+create table users (
+    name text collate "C" primary key,
+    created_at timestamptz not null default now(),
+    disabled_at timestamptz,
+    password_hash text not null
+);
+
+-- An action that waits for a second person.
+create table proposals (
+    id bigint generated always as identity primary key,
+    created_at timestamptz not null default now(),
+    status text not null default 'open' check (status in ('open', 'done', 'rejected')),
+    action text not null,
+    arguments jsonb not null,
+    reason text not null,
+    proposer text collate "C" not null references users,
+    approver text collate "C" references users check (approver <> proposer)
+);
+create index on proposals (id) where status = 'open';
+
+create table audit_log (
+    id bigint generated always as identity primary key,
+    at timestamptz not null default clock_timestamp(),
+    action text not null,
+    subject text collate "C" not null,
+    person text collate "C" references users,  -- null only while there are no users
+    approver text collate "C" references users check (approver <> person),
+    proposal bigint,
+    reason text not null check (reason <> ''),
+    details jsonb not null
+);
+create index on audit_log (subject);
+
+create function refuse_change() returns trigger language plpgsql as $$
+begin
+    raise check_violation using message = format('%s on %s is refused', tg_op, tg_table_name);
+end $$;
+
+create trigger append_only before update or delete or truncate on audit_log
+for each statement execute function refuse_change();
+create trigger as_proposed before update of created_at, action, arguments, reason, proposer on proposals
+for each statement execute function refuse_change();

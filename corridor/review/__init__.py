@@ -1,0 +1,1 @@
+"""The sagas that wait for a person: listing them, their evidence, and deciding."""

@@ -1,0 +1,73 @@
+"""Which sagas wait for a person."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import text
+
+from corridor.app import Corridor
+from corridor.database.connection import snapshot
+from corridor.saga import SagaView, view_sagas
+from corridor.text import one_line
+from corridor.trail import reason_of
+from ledger import Asset, format_amount
+
+_CONDITIONS = {
+    "status": "status = :status",
+    "route": "input ->> 'route' = :route",
+    "anchor": "input ->> 'anchor' = :anchor",
+    "customer": "input ->> 'customer' = :customer",
+    "containing": "strpos(lower(error ->> 'message'), lower(:containing)) > 0",
+    "after": "updated_at > :after",
+    "until": "updated_at <= :until",
+}
+
+
+@dataclass(frozen=True)
+class Filter:
+    """What is left out matches everything."""
+
+    status: str | None = None
+    route: str | None = None
+    anchor: str | None = None
+    customer: str | None = None
+    containing: str | None = None  # In its reason.
+    after: datetime | None = None  # When it came to wait.
+    until: datetime | None = None
+
+
+async def list_reviews(
+    app: Corridor, wanted: Filter | None = None, *, limit: int | None = None
+) -> list[dict[str, Any]]:
+    """Longest waiting first."""
+    values: dict[str, object] = {}
+    for each in fields(Filter):
+        if (value := getattr(wanted, each.name, None)) is not None:
+            values[each.name] = (
+                one_line(value, f"the {each.name} filter", most=500) if isinstance(value, str) else value
+            )
+    where = " and ".join(["status in ('manual_review', 'stuck')", *(_CONDITIONS[each] for each in values)])
+    sql = text(f"select id::text from sagas where {where} order by updated_at, id limit :limit")
+    async with snapshot(app.database) as connection:
+        reviews = []
+        for ids in (await connection.scalars(sql, values | {"limit": limit})).partitions(1000):
+            sagas = await view_sagas(connection, ids)
+            reviews += [summary(sagas[each]) for each in ids]
+    return reviews
+
+
+def summary(saga: SagaView) -> dict[str, Any]:
+    terms = saga.input
+    return {
+        "id": saga.id,
+        "kind": terms.get("kind", saga.kind),
+        "status": saga.status,
+        "since": saga.updated_at,
+        "customer": terms.get("customer"),
+        "route": terms.get("route"),
+        "anchor": terms.get("anchor"),
+        "asset": Asset(terms["asset"]).code,
+        "amount": format_amount(terms["amount"]),
+        "reason": reason_of(saga),
+    }

@@ -1,0 +1,150 @@
+"""Setting up a home and its Stellar accounts. Each part looks before it acts, so it can be run again."""
+
+import asyncio
+import json
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import stellar_sdk as sdk
+
+from bridge.horizon import Horizon
+from bridge.provisioning import begin_following, existing, is_following, transact, trust
+from corridor import settings as settings_file
+from corridor.app import Corridor, open_corridor, open_database
+from corridor.database import schema
+from corridor.errors import CorridorError
+from corridor.settings import PUBLIC_NETWORK, TESTNET_HORIZON
+from corridor.treasury.views import list_channels, show_treasury
+
+MOST_ACTIVE_CHANNELS = 1500
+_FIRST_CHANNELS = 16
+_ESCROW_XLM = 2  # Its reserve and some fees. Each trustline takes one more.
+
+
+async def init_home(
+    home: Path,
+    *,
+    public: bool,
+    horizon_url: str | None,
+    assets: Sequence[str],
+    accounts: Mapping[str, str | None],
+    channels: int | None,
+) -> dict[str, Any]:
+    """`accounts` may give `signer`, `treasury` and `escrow`. The result is the treasury as it is shown."""
+    file, chosen = home / "corridor.toml", {name: value for name, value in accounts.items() if value}
+    if not file.exists():
+        horizon_url = (
+            horizon_url or os.environ.get("CORRIDOR_HORIZON_URL") or (None if public else TESTNET_HORIZON)
+        )
+        if horizon_url is None:
+            raise CorridorError("the public network needs a Horizon of your choice: give --horizon-url")
+        network = await network_served_by(horizon_url)
+        if (network == PUBLIC_NETWORK) != public:
+            raise CorridorError(
+                f"that Horizon serves {network!r}: give --network {'testnet' if public else 'public'}"
+            )
+        _write_settings(home, {"horizon_url": horizon_url, "network_passphrase": network} | chosen, assets)
+    elif horizon_url or assets or chosen:
+        raise CorridorError(f"{file} exists: make changes there, and run `corridor init` without them")
+    write_secrets(home, settings_file.load(home))
+    settings = settings_file.load(home)
+    if public and not settings.is_public:
+        raise CorridorError(f"{home} is set up for another network: give the public one a home of its own")
+    async with open_database(settings) as database:
+        await schema.create_if_empty(database)
+        async with open_corridor(settings) as app:
+            await open_accounts(app, channels=channels or len(await list_channels(app)) or _FIRST_CHANNELS)
+            return await show_treasury(app)
+
+
+async def network_served_by(horizon_url: str) -> str:
+    try:
+        url = settings_file.http_url(horizon_url)
+    except ValueError as error:
+        raise CorridorError(f"Horizon's URL cannot be used: {error}") from None
+    async with aiohttp.ClientSession() as session:
+        return (await Horizon(session, url, "").root()).network_passphrase
+
+
+async def open_accounts(app: Corridor, *, channels: int) -> None:
+    """Create what is missing of the treasury, the escrow, their trustlines and this many channels."""
+    horizon, bridge = app.rails.horizon, app.rails.bridge
+    await horizon.check_network()
+    following = await is_following(app.database)
+    if following:
+        await bridge.follower.catch_up()
+    elif await horizon.account(app.rails.keys.channel(0)):
+        # This database would not know what those keys have paid, and would pay it again.
+        raise CorridorError(
+            "this home's keys have been used with another database: restore any backup of that one, "
+            "or set up a new home"
+        )
+    await _create(app)
+    await asyncio.gather(
+        *(
+            trust(app.database, horizon, bridge.builder, account, kind, app.settings.all_assets)
+            for account, kind in bridge.accounts.items()
+        )
+    )
+    if not following:
+        await begin_following(app.database, horizon, bridge.accounts)
+    await bridge.channels.grow_to(channels, app.rails.keys.channel)
+
+
+def write_secrets(home: Path, settings: settings_file.Settings, **more: str) -> None:
+    """Add those that are given neither in the file nor by a variable, nor left to the signer."""
+    drawn = {"hash_key": secrets.token_hex(32), "channel_seed": secrets.token_hex(32)} | more
+    for name in ("treasury", "escrow"):
+        if getattr(settings, name) is None:
+            drawn[f"{name}_secret"] = sdk.Keypair.random().secret
+    if missing := {name: value for name, value in drawn.items() if getattr(settings, name) is None}:
+        file = home / "secrets.toml"
+        replace_file(file, _toml(missing) + (file.read_text(encoding="utf-8-sig") if file.exists() else ""))
+
+
+def replace_file(file: Path, content: str) -> None:
+    """Whole or not at all, and for the owner's eyes only."""
+    draft = file.with_suffix(".new")
+    with open(draft, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
+        out.write(content)
+        out.flush()
+        os.fsync(out.fileno())
+    draft.replace(file)
+
+
+def _write_settings(home: Path, values: Mapping[str, str], assets: Sequence[str]) -> None:
+    issuers = {code: issuer for code, _, issuer in (each.strip().partition(":") for each in assets)}
+    if not all(map(sdk.StrKey.is_valid_ed25519_public_key, issuers.values())) or len(issuers) != len(assets):
+        raise CorridorError("give each asset once, as its code, a colon and its issuer's address")
+    settings_file.check({**values, "assets": issuers, "home": home})
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    heading = "# Add your anchors and routes here. docs/settings.md lists every setting.\n"
+    replace_file(home / "corridor.toml", f"{heading}{_toml(values)}\n[assets]\n{_toml(issuers)}")
+
+
+async def _create(app: Corridor) -> None:
+    horizon, bridge = app.rails.horizon, app.rails.bridge
+    missing = [each for each in bridge.accounts if await horizon.account(each) is None]
+    if not app.settings.is_public:
+        await asyncio.gather(*map(horizon.friendbot, missing))
+    elif bridge.treasury in missing:
+        raise CorridorError(
+            f"the treasury {bridge.treasury} does not exist yet: send it XLM (10, and 5 for each channel), "
+            "then run `corridor init` again"
+        )
+    elif missing:
+        create = sdk.CreateAccount(bridge.escrow, str(_ESCROW_XLM + len(app.settings.assets)))
+        await transact(horizon, bridge.builder, bridge.treasury, [create])
+    for account, kind in bridge.accounts.items():
+        if not (await existing(horizon, account)).master_key_suffices:
+            raise CorridorError(
+                f"the {kind} needs more signatures than its own key's, and Corridor gives one"
+            )
+
+
+def _toml(values: Mapping[str, str]) -> str:
+    return "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in values.items())

@@ -1,0 +1,1 @@
+"""The treasury's own business: its moves, stray money, channels and repairs."""
