@@ -3,7 +3,7 @@ PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.1
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo test test-install lint bench
+.PHONY: install demo test test-install lint bench soak
 
 install: .venv/installed
 
@@ -26,6 +26,10 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.sagas
 	$(BIN)/python -m benchmarks.payouts
+
+# The fault simulation at length. For a shorter run: make soak SOAK='--payouts 4000'
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.simulation.soak $(SOAK)
 
 .venv/installed: pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "Corridor needs Python 3.11 or later: set PYTHON to one" >&2; exit 1; }

@@ -1,0 +1,48 @@
+"""Real `corridor worker` processes, and a PostgreSQL server that can be restarted under them."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from sqlalchemy import make_url
+
+from corridor.database.private import server
+from corridor.database.private.locks import is_locked
+
+SHUTDOWNS = {"fast": signal.SIGINT, "immediate": signal.SIGQUIT}
+
+
+class WorkerProcess:
+    def __init__(self, run):
+        variables = {
+            f"CORRIDOR_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
+            for name, value in run.settings.items()
+        }
+        variables |= {"CORRIDOR_HOME": str(run.folder), "CORRIDOR_LOG_LEVEL": "warning"}
+        with (run.folder / "workers.log").open("a") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "corridor", "worker"], env=os.environ | variables, stderr=log
+            )
+
+    @property
+    def alive(self):
+        return self._process.poll() is None
+
+    def send(self, signal_number):
+        self._process.send_signal(signal_number)
+
+    async def crash(self):
+        self._process.kill()
+        await asyncio.to_thread(self._process.wait)
+
+
+async def restart_postgres(folder, url, mode):
+    """An immediate shutdown writes nothing out, so the next start recovers as after a crash."""
+    os.kill(int((folder / server.DATA / "postmaster.pid").read_text().split()[0]), SHUTDOWNS[mode])
+    while is_locked(folder / server.LOCK):  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    await asyncio.to_thread(server.ensure_running, folder, Path(make_url(url).query["host"]))

@@ -1,0 +1,73 @@
+"""The same workload and checker, with real processes and real signals."""
+
+import signal
+from dataclasses import replace
+
+import pytest
+
+from corridor.database.private import private_server
+from tests.simulation.plan import plan_for
+from tests.simulation.processes import WorkerProcess, restart_postgres
+from tests.simulation.simulation import simulate
+from tests.simulation.wires import problem
+from tests.waiting import until
+
+_LEASES = "select id, token from sagas where leased and wake_at > now()"
+
+
+@pytest.mark.timeout(900)
+async def test_kills_stops_and_database_restarts_under_load(tmp_path):
+    plan = replace(plan_for(seed=2, payouts=300), schedule=[], window=150, lease_seconds=2)
+    portions = (plan.requests[start::6] for start in range(6))
+    postgres = tmp_path / "postgres"
+
+    async def swallow_envelopes(call):  # So that whoever has a payout is still busy with it.
+        return problem(504, "timeout") if call.method == "POST" else None
+
+    async def script(run):
+        async def load():
+            """Make more requests, and return the leases once some are held."""
+            await run.send(next(portions))
+            return dict(await until(lambda: run.database.rows(_LEASES)))
+
+        async def taken_over(leases):
+            def by_another(now):
+                return any(leases.get(saga, token) != token for saga, token in now)
+
+            await until(lambda: run.database.rows(_LEASES), by_another)
+
+        horizon, workers = run.outside.wires["horizon"], run.workers
+        run.begin(run.operators.keep_reviewing())
+        workers[0] = WorkerProcess(run)
+        await load()
+        await run.wait_until(lambda under_way: under_way < 25)
+
+        with horizon.ruled_by(swallow_envelopes):
+            leases = await load()
+            await workers[0].crash()
+            workers[0] = WorkerProcess(run)
+            await taken_over(leases)
+            await restart_postgres(postgres, url, "immediate")
+        await run.wait_until(lambda under_way: under_way < 25)
+
+        with horizon.ruled_by(swallow_envelopes):
+            leases = await load()
+            workers[0].send(signal.SIGSTOP)
+            workers[1] = WorkerProcess(run)
+            await taken_over(leases)
+        workers[0].send(signal.SIGCONT)
+
+        await load()
+        await restart_postgres(postgres, url, "fast")
+        await run.wait_until(lambda under_way: under_way < 25)
+
+        await load()
+        assert workers[0].alive, "a worker must outlive restarts of its database"
+        await workers[0].crash()
+        await load()
+        await restart_postgres(postgres, url, "immediate")
+        await run.wait_until(lambda under_way: under_way == 0)
+
+    with private_server(postgres) as url:
+        report = await simulate(plan, tmp_path, url, script)
+    assert not report.violations, report.failure()

@@ -1,0 +1,23 @@
+"""The short run. `make soak` is the long one."""
+
+import pytest
+
+from tests.simulation.plan import plan_for
+from tests.simulation.report import figures
+from tests.simulation.simulation import simulate
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.filterwarnings("ignore:The garbage collector is trying to clean up")  # After a crash.
+async def test_a_seeded_run_keeps_the_promise(tmp_path, database_url):
+    report = await simulate(plan_for(seed=1, payouts=400), tmp_path, database_url)
+    assert not report.violations, report.failure()
+    # Timing decides whether the last few kinds find anything to hit.
+    assert len(report.faults) >= 15, figures([report], report.seconds)
+    assert report.faults["restore"] == 1
+
+
+def test_the_seed_decides_the_plan():
+    assert plan_for(7, 400) == plan_for(7, 400)
+    assert plan_for(7, 400).requests != plan_for(8, 400).requests
+    assert plan_for(7, 400).schedule != plan_for(8, 400).schedule
