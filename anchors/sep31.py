@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from stellar_sdk import StrKey
 
 from anchors import sep12
-from anchors.interface import Instructions, Order, OrderRequest, Refused, Stage
+from anchors.interface import Anchor, Instructions, Order, OrderRequest, Refused, Stage
 from anchors.sep10 import Identity, Login
 from anchors.transport import Reply, Transport
 from ledger import UNIT, XLM, Asset, format_amount
@@ -84,7 +84,7 @@ class _Found(BaseModel):
     transaction: _Transaction
 
 
-class Sep31Anchor:
+class Sep31Anchor(Anchor):
     def __init__(
         self,
         session: aiohttp.ClientSession,

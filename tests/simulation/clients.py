@@ -2,12 +2,11 @@
 
 import asyncio
 
+from corridor.errors import CorridorError
 from corridor.operators.decisions import decide
 from corridor.payouts.cancelling import cancel_payout
-from corridor.treasury.actions import Withdraw
-
-from corridor.errors import CorridorError
 from corridor.payouts.creation import PayoutRequest, create_payout
+from corridor.treasury.actions import Withdraw
 from tests.simulation.routes import ROUTES, decimal
 
 

@@ -4,13 +4,12 @@ import asyncio
 from collections import Counter, defaultdict
 from contextlib import suppress
 
+from corridor.errors import CorridorError
 from corridor.operators.decisions import decide
 from corridor.operators.pausing import Pause, Resume
 from corridor.review.evidence import show_review
 from corridor.review.queue import list_reviews
 from corridor.review.resolving import Resolve
-
-from corridor.errors import CorridorError
 from tests.simulation.checker import Violation
 from tests.simulation.routes import ROUTES, stroops
 

@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from random import Random
 
 import structlog
-from corridor.setup import open_accounts
 
 from corridor.customers import create_customer
 from corridor.settings import Settings
+from corridor.setup import open_accounts
 from tests.simulation import checker, faults
 from tests.simulation.clients import Clients
 from tests.simulation.database import Database
