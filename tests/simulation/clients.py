@@ -41,14 +41,17 @@ class Clients:
         self._told.accepted &= accepted
         return [each for amount, each in self._told.requests.items() if amount not in accepted]
 
-    async def replay(self, forgotten):
-        """In another order, and with a few that need no repeating."""
+    async def replay(self, forgotten, cancel_share):
+        """In another order, with a few that need no repeating, and with second thoughts about some."""
         dice = self._simulation.dice
         remembered = [self._told.requests[amount] for amount in sorted(self._told.accepted)]
         again = forgotten + dice.sample(remembered, min(len(remembered), len(forgotten) // 10))
         dice.shuffle(again)
         for start in range(0, len(again), 20):
-            await asyncio.gather(*map(self._send, again[start : start + 20]))
+            await asyncio.gather(*map(self._send, some := again[start : start + 20]))
+            for request in some:
+                if request.route and dice.random() < cancel_share:
+                    self._simulation.begin(self.cancel(request.amount))
 
     async def _send(self, request):
         self._told.requests[request.amount] = request

@@ -111,10 +111,10 @@ async def back_up(run):
         await run.database.back_up()
 
 
-async def restore(run, in_flight=("submissions", "submissions", "submissions", "far side")):
+async def restore(run, in_flight=0, stale_reads=0, cancel_share=0):
     """Go back to the backup, while payments that it knows nothing of are still on their way."""
     async with run.backing_up, run.all_workers():
-        holdups = [(wire, run.hold_up(wire)) for wire in in_flight]
+        holdups = [(wire, run.hold_up(wire)) for wire in ("submissions", "far side") * in_flight]
         with suppress(TimeoutError):
             async with asyncio.timeout(3):
                 await asyncio.gather(*(holdup.caught.wait() for _, holdup in holdups))
@@ -122,6 +122,8 @@ async def restore(run, in_flight=("submissions", "submissions", "submissions", "
         await run.check_before_restore()
         await run.database.restore()
         forgotten = run.clients.note_restore()
+        if stale_reads:  # From a replica so far behind that it lacks much of what was forgotten.
+            run.begin(lag(run, ledgers=100, times=stale_reads, head_too=False))
         await run.start_corridor(WORKERS)
     run.faults["restore"] += 1
 
@@ -132,7 +134,7 @@ async def restore(run, in_flight=("submissions", "submissions", "submissions", "
     for wire, holdup in holdups:
         run.begin(arrive(wire, holdup))
     await run.operators.resume_everything()  # The backup may have been taken during a pause.
-    await run.clients.replay(forgotten)
+    await run.clients.replay(forgotten, cancel_share)
 
 
 _TOKENS = "select id::text, token::text from sagas where id = any(%s::uuid[])"

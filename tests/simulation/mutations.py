@@ -113,7 +113,7 @@ async def replay_after_a_restore(run):
     await _finish(run, _ORDINARY)
     await faults.back_up(run)
     await _finish(run, run.plan.requests[:1])
-    await faults.restore(run, in_flight=())
+    await faults.restore(run)
 
 
 async def reverse_the_undo_order(monkeypatch, database):

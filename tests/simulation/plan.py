@@ -102,7 +102,10 @@ def _schedule(dice, requests, window):
     ]
     backup = dice.randint(first, max(last - 2 * window, first))
     restore = min(backup + dice.randint(window, 2 * window), last)
-    events += [Event(backup, "back_up", {}), Event(restore, "restore", {})]
+    events.append(Event(backup, "back_up", {}))
+    for again in range(dice.choice([1, 1, 2])):  # A second comes before the first has been digested.
+        arguments = {"in_flight": 3, "stale_reads": dice.randint(5, 25), "cancel_share": 0.1}
+        events.append(Event(restore + again, "restore", arguments))
     return sorted(events, key=lambda event: event.after)
 
 

@@ -12,7 +12,10 @@ from tests.simulation.simulation import simulate
 from tests.simulation.wires import problem
 from tests.waiting import until
 
-_LEASES = "select id, token from sagas where leased and wake_at > now()"
+_SENDING = """
+    select id, token from sagas join channels on starts_with(movement, id::text)
+    where leased and wake_at > now()
+"""
 
 
 @pytest.mark.timeout(900)
@@ -26,15 +29,15 @@ async def test_kills_stops_and_database_restarts_under_load(tmp_path):
 
     async def script(run):
         async def load():
-            """Make more requests, and return the leases once some are held."""
+            """Make more requests, and return the leases on payments in flight, once there are several."""
             await run.send(next(portions))
-            return dict(await until(lambda: run.database.rows(_LEASES)))
+            return dict(await until(lambda: run.database.rows(_SENDING), lambda found: len(found) >= 5))
 
         async def taken_over(leases):
             def by_another(now):
                 return any(leases.get(saga, token) != token for saga, token in now)
 
-            await until(lambda: run.database.rows(_LEASES), by_another)
+            await until(lambda: run.database.rows(_SENDING), by_another)
 
         horizon, workers = run.outside.wires["horizon"], run.workers
         run.begin(run.operators.keep_reviewing())

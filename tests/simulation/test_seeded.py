@@ -14,7 +14,7 @@ async def test_a_seeded_run_keeps_the_promise(tmp_path, database_url):
     assert not report.violations, report.failure()
     # Timing decides whether the last few kinds find anything to hit.
     assert len(report.faults) >= 15, figures([report], report.seconds)
-    assert report.faults["restore"] == 1
+    assert report.faults["restore"] >= 1
 
 
 def test_the_seed_decides_the_plan():
