@@ -1,6 +1,6 @@
 """Talking to anchors, behind one interface.
 
-Only the interface is exported here. `anchors.sep31` loads the Stellar SDK, which is slow to import.
+Only the interface is exported here. `sep6` and `sep31` load the Stellar SDK, which is slow to import.
 """
 
 from anchors.interface import (

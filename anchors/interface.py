@@ -133,7 +133,7 @@ class Order:
     fund_by: datetime | None = None
     amount_in: Decimal | None = None
     asset_in: Asset | None = None
-    amount_out: Decimal | None = None
+    amount_out: Decimal | None = None  # Without `currency_out`, the SEPs mean it in the asset that was sent.
     currency_out: str | None = None
     refunded: bool = False  # In whole or in part, by the anchor's account of it.
     refund_transactions: tuple[str, ...] = ()  # Their hashes on Stellar.

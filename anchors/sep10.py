@@ -1,20 +1,26 @@
 """SEP-10: logging in by signing a challenge, once it is shown to be nothing but a challenge."""
 
-import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
+from weakref import WeakSet
 
-from pydantic import BaseModel, Field
-from stellar_sdk import ManageData, StrKey, TransactionEnvelope
+from pydantic import Field
+from stellar_sdk import ManageData, MuxedAccount, StrKey, TransactionEnvelope
 from stellar_sdk.decorated_signature import DecoratedSignature
 from stellar_sdk.sep.stellar_web_authentication import read_challenge_transaction
 from yarl import URL
 
-from anchors.interface import Refused
+from anchors.cached import Cached
+from anchors.interface import AnchorError, Refused
 from anchors.sep1 import Endpoints, discover
 from anchors.transport import Reply, Transport
-from ledger.batching import Batcher
+from anchors.values import Model, printable
+
+MOST_TOKENS = 10_000
+# SEP-6 once gave these as a 403. They are about the person, and the token is good.
+INFO_NEEDED, INFO_STATUS = "non_interactive_customer_info_needed", "customer_info_status"
 
 
 @dataclass(frozen=True)
@@ -26,81 +32,123 @@ class Identity:
     sign: Callable[[str, bytes], Awaitable[bytes]]
 
 
-class _Challenge(BaseModel):
-    transaction: str
+@dataclass(frozen=True)
+class Member:
+    """One of the people who share our account, told apart by a memo or by a muxed address."""
+
+    id: int
+    muxed: bool = False
 
 
-class _Token(BaseModel):
-    token: str = Field(pattern=r"^[!-~]+$")  # It goes into a header.
+class _Challenge(Model):
+    transaction: str = Field(max_length=20_000)
+
+
+class _Token(Model):
+    token: str = Field(pattern=r"^[!-~]+$", max_length=8000, repr=False)  # It goes into a header.
 
 
 class Login:
     """Sends requests as `identity`. However many callers need a token at once, one login is made."""
 
     def __init__(
-        self, transport: Transport, identity: Identity, home_domain: str, pinned_key: str | None
+        self,
+        transport: Transport,
+        identity: Identity,
+        home_domain: str,
+        pinned_key: str | None,
+        orders_key: str,
     ) -> None:
         self._transport = transport
-        self._identity = identity
+        self.identity = identity
         self._home_domain = home_domain
-        self._pinned_key = pinned_key
-        self._session: tuple[Endpoints, str] | None = None
-        self._logins: Batcher[None, tuple[Endpoints, str]] = Batcher(self._log_in_for_all, most=sys.maxsize)
-        self.close = self._logins.close
+        self._endpoints = Cached(
+            lambda: discover(transport, home_domain, identity.network_passphrase, pinned_key, orders_key)
+        )
+        self.endpoints = self._endpoints.get
+        self._token_of = lru_cache(MOST_TOKENS)(self._new_token)
+        self._tokens: WeakSet[Cached[_Token]] = WeakSet()
 
-    async def send(self, purpose: str, method: str, url: Callable[[Endpoints], URL], **request: Any) -> Reply:
+    async def close(self) -> None:
+        for token in list(self._tokens):
+            await token.close()
+        await self._endpoints.close()
+
+    async def send(
+        self, purpose: str, method: str, url: URL, *, member: Member | None = None, **request: Any
+    ) -> Reply:
+        kept = self._token_of(member)
         for _ in range(2):  # An expired token is answered with 401 or 403: log in again, once.
-            endpoints, token = session = self._session or await self._logins.submit(None)
-            headers = {"Authorization": f"Bearer {token}"}
-            reply = await self._transport.send(purpose, method, url(endpoints), headers=headers, **request)
-            if reply.status not in (401, 403):
+            token = await kept.get()
+            headers = {"Authorization": f"Bearer {token.token}"}
+            reply = await self._transport.send(purpose, method, url, headers=headers, **request)
+            if reply.status not in (401, 403) or reply.problem.type in (INFO_NEEDED, INFO_STATUS):
                 break
-            if self._session is session:
-                self._session = None
+            kept.forget(token)
         return reply
 
-    async def _log_in_for_all(self, callers: list[None]) -> list[tuple[Endpoints, str]]:
-        self._session = self._session or await self._log_in()
-        return [self._session] * len(callers)
+    async def enter(self, member: Member) -> None:
+        await self._token_of(member).get()
 
-    async def _log_in(self) -> tuple[Endpoints, str]:
-        identity, send = self._identity, self._transport.send
-        endpoints = await discover(
-            self._transport, self._home_domain, identity.network_passphrase, self._pinned_key
-        )
-        asked = {"account": identity.account, "home_domain": self._home_domain}
+    def _new_token(self, member: Member | None) -> Cached[_Token]:
+        self._tokens.add(token := Cached(partial(self._log_in, member)))
+        return token
+
+    async def _log_in(self, member: Member | None) -> _Token:
+        endpoints = await self.endpoints()
+        try:
+            return await self._answer_challenge(endpoints, member)
+        except AnchorError:
+            self._endpoints.forget(endpoints)
+            if await self.endpoints() == endpoints:
+                raise
+        # The anchor has moved, or has a new key.
+        return await self._answer_challenge(await self.endpoints(), member)
+
+    async def _answer_challenge(self, endpoints: Endpoints, member: Member | None) -> _Token:
+        identity, send = self.identity, self._transport.send
+        account, memo = _subject(identity, member)
+        asked = {"account": account, "home_domain": self._home_domain}
+        if memo is not None:
+            asked["memo"] = str(memo)
         challenge = (await send("logging in", "GET", endpoints.login, params=asked)).read(_Challenge)
-        envelope = check_challenge(challenge.transaction, endpoints, self._home_domain, identity)
+        envelope = check_challenge(challenge.transaction, endpoints, self._home_domain, identity, member)
         hint = StrKey.decode_ed25519_public_key(identity.account)[-4:]
         envelope.signatures.append(
             DecoratedSignature(hint, await identity.sign(identity.account, envelope.hash()))
         )
         answer = await send("logging in", "POST", endpoints.login, json={"transaction": envelope.to_xdr()})
-        return endpoints, answer.read(_Token).token
+        return answer.read(_Token)
+
+
+def _subject(identity: Identity, member: Member | None) -> tuple[str, int | None]:
+    if member and member.muxed:
+        return MuxedAccount(identity.account, member.id).universal_account_id, None
+    return identity.account, member.id if member else None
 
 
 def check_challenge(
-    xdr: str, endpoints: Endpoints, home_domain: str, identity: Identity
+    xdr: str, endpoints: Endpoints, home_domain: str, identity: Identity, member: Member | None
 ) -> TransactionEnvelope:
     """The treasury's key signs this, so anything but a well-formed challenge for us is refused."""
     refusal = f"the login challenge from {home_domain} was not signed"
+    network = identity.network_passphrase
     try:
+        operations = TransactionEnvelope.from_xdr(xdr, network).transaction.operations
+        data = {each.data_name: each.data_value for each in operations if isinstance(each, ManageData)}
+        # Cowrie names its home domain where the login server belongs. Both are the anchor's own.
+        at_home = data.get("web_auth_domain") == home_domain.encode()
+        login_domain = home_domain if at_home else endpoints.login.host_port_subcomponent or ""
         # The SDK checks the source, the sequence of zero, the time bounds, that all operations are
         # manage-data, both domains, the nonce, and the anchor's signature for our network.
-        challenge = read_challenge_transaction(
-            xdr,
-            endpoints.signing_key,
-            home_domain,
-            endpoints.login.host_port_subcomponent or "",
-            identity.network_passphrase,
-        )
+        challenge = read_challenge_transaction(xdr, endpoints.signing_key, home_domain, login_domain, network)
     except Exception as error:  # Malformed XDR comes out as any of a dozen types.
-        raise Refused(f"{refusal}: {error}") from error
-    if challenge.client_account_id != identity.account:
+        raise Refused(f"{refusal}: {printable(str(error))}") from error
+    account, memo = _subject(identity, member)
+    if challenge.client_account_id != account:
         raise Refused(f"{refusal}: it is for another account")
-    if challenge.memo is not None:
-        raise Refused(f"{refusal}: it has a memo that we did not ask for")
-    for operation in challenge.transaction.transaction.operations:
-        if isinstance(operation, ManageData) and operation.data_name == "client_domain":
-            raise Refused(f"{refusal}: it has a client domain that we did not ask for")
+    if challenge.memo != memo:  # Without ours, every recipient would be one customer.
+        raise Refused(f"{refusal}: its memo is not the one that we asked for")
+    if "client_domain" in data:
+        raise Refused(f"{refusal}: it has a client domain that we did not ask for")
     return challenge.transaction

@@ -1,58 +1,226 @@
-"""SEP-12: making the recipient known to the anchor."""
+"""SEP-12: making recipients and senders known to the anchor, one record for each."""
 
+import asyncio
+import hashlib
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import Field
+from yarl import URL
 
-from anchors.interface import Recipient, Refused, Unavailable
-from anchors.sep10 import Login
+from anchors.cached import INFO_SECONDS
+from anchors.fields import Details
+from anchors.interface import NotReady, Refused, Sender
+from anchors.sep10 import Login, Member
+from anchors.transport import Reply
+from anchors.uploads import is_file, multipart
+from anchors.values import Asked, Form, Id, Model, Prose
+
+_MOST_RECORDS = 10_000
+_MOST_ROUNDS = 4  # An answer can bring a new question.
+_CODE = "_verification"
+# These say whose record is written, so no field may bear their names.
+_RESERVED = ("id", "account", "memo", "memo_type", "type", "transaction_id")
 
 
-class _Customer(BaseModel):
+def sender_memo(sender: Sender | None) -> int:
+    """A recipient's memo is its id, and a sender may have the same id."""
+    digest = hashlib.sha256(f"sender {sender.id if sender else None}".encode()).digest()
+    return int.from_bytes(digest[:8]) >> 1
+
+
+@dataclass(frozen=True)
+class Party:
+    memo: int  # Without one, everybody would be the one record of our login account.
+    type: str
+    details: Details
+    member: Member | None = None  # In SEP-6, each person has a login.
+    order_id: str | None = None  # What is asked can depend on the order.
+    demanded: Collection[str] = ()  # Fields that the anchor asked for outside SEP-12.
+
+
+class _Customer(Model):
+    id: Id | None = None
+    status: str = "NEEDS_INFO"
+    message: Prose = "no reason given"
+    fields: Form = Field({})
+    provided_fields: Form = Field({})
+
+    def required(self) -> set[str]:
+        return {name for name, asked in self.fields.items() if not asked.optional}
+
+    def with_status(self, status: str) -> set[str]:
+        return {name for name, each in (self.fields | self.provided_fields).items() if each.status == status}
+
+    def codes(self) -> set[str]:
+        return {name + _CODE for name in self.with_status("VERIFICATION_REQUIRED")}
+
+
+class _Stored(Model):
+    id: Id | None = None
+
+
+@dataclass
+class _Record:
+    """What this process remembers of one person. Losing it costs only requests."""
+
     id: str | None = None
-    status: str
-    message: str | None = None
-    fields: dict[str, dict[str, Any]] = {}
+    accepted_until: float = 0
+    sent: dict[str, int] = field(default_factory=dict)  # Each value's hash.
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-async def register(login: Login, recipient: Recipient, currency: str, customer_type: str) -> str:
-    """Return the anchor's id for the recipient, once it has accepted them."""
-    # Without a memo, every recipient would be the one record of our login account.
-    who = {"memo": str(recipient.id), "memo_type": "id", "type": customer_type}
+class Customers:
+    def __init__(self, login: Login, name: str) -> None:
+        self._login = login
+        self._name = name
+        self._record = lru_cache(_MOST_RECORDS)(lambda memo, kind, member: _Record())
+        self._takes_only_post = False
+        self._unknown_types: set[str] = set()
 
-    async def look_up() -> _Customer:
-        reply = await login.send(
-            "the recipient's check", "GET", lambda at: at.customers / "customer", params=who
+    async def register(self, party: Party) -> str | None:
+        """Return the anchor's id for the person, if it gives one, once it has accepted them."""
+        record = self._record(party.memo, party.type, party.member)
+        async with record.turn:
+            if party.order_id or party.demanded or record.accepted_until <= time.monotonic():
+                record.accepted_until = 0
+                await self._satisfy(party, record)
+                record.accepted_until = time.monotonic() + INFO_SECONDS
+            return record.id
+
+    def doubt(self, party: Party) -> None:
+        """An acceptance can be withdrawn: ask next time."""
+        self._record(party.memo, party.type, party.member).accepted_until = 0
+
+    async def outstanding(self, party: Party) -> set[str] | None:
+        """The fields that are required of the person; None if the anchor has no question about them."""
+        reply = await self._ask(party, None)
+        if reply.status == 400 or reply.unsupported:
+            return None
+        customer = reply.read(_Customer)
+        return None if customer.status == "ACCEPTED" else customer.required()
+
+    async def _satisfy(self, party: Party, record: _Record) -> None:
+        details = party.details
+        # Look first: writing to a record that is under review can start the review again.
+        customer = await self._look_up(party, record) or _Customer()
+        if customer.id is None:
+            record.id, record.sent = None, {}
+        if party.demanded and customer.status in ("ACCEPTED", "NEEDS_INFO"):
+            customer.status = "NEEDS_INFO"
+            customer.fields = dict.fromkeys(party.demanded, Asked()) | customer.fields
+            if missing := set(party.demanded) - _offer(details, customer).keys():
+                raise details.lacking(missing | _unmet(details, customer))
+        for turn in range(_MOST_ROUNDS):
+            if customer.status != "NEEDS_INFO":
+                break
+            offer = _offer(details, customer)
+            news = any(record.sent.get(name) != hash(value) for name, value in offer.items())
+            asked_anew = offer.keys() & customer.required() - customer.with_status("REJECTED")
+            if not (news or (asked_anew and turn == 0)):
+                break
+            await self._store(party, record, customer, offer)
+            # An anchor that cannot be asked has said all it will by taking the record.
+            customer = await self._look_up(party, record) or _Customer(status="ACCEPTED")
+            if codes := {name: offer[name] for name in customer.codes() & offer.keys()}:
+                await self._verify_the_old_way(party, record, codes)
+                customer = await self._look_up(party, record) or customer
+
+        if customer.status == "REJECTED":
+            raise Refused(f"{self._name} rejected the {details.whose}: {customer.message}")
+        # A field that is still asked for after it was sent was not good enough.
+        if customer.status == "NEEDS_INFO" and (names := _unmet(details, customer) or customer.required()):
+            raise details.lacking(names)
+        if customer.status != "ACCEPTED":
+            raise NotReady(f"{self._name} is still checking the {details.whose}")
+
+    async def _look_up(self, party: Party, record: _Record) -> _Customer | None:
+        reply = await self._ask(party, record.id)
+        if reply.unsupported:
+            return None
+        customer = reply.read(_Customer)
+        record.id = customer.id or record.id
+        return customer
+
+    async def _ask(self, party: Party, known_id: str | None) -> Reply:
+        async def get(who: dict[str, str]) -> Reply:
+            return await self._send(party, "GET", params=who)
+
+        who = self._who(party, known_id)
+        reply = await get(who)
+        # SEP-6 does not publish its types, so ours is a guess. An anchor may need none.
+        if party.member and reply.status == 400 and "type" in who:
+            del who["type"]
+            untyped = await get(who)
+            if untyped.status == 200:
+                self._unknown_types.add(party.type)
+                return untyped
+        return reply
+
+    async def _store(self, party: Party, record: _Record, customer: _Customer, offer: dict[str, str]) -> None:
+        fields = self._who(party, record.id) | offer
+        reply = None
+        if not self._takes_only_post:
+            files = any(map(is_file, offer.values()))
+            body: dict[str, Any] = {"data": multipart(fields)} if files else {"json": fields}
+            reply = await self._send(party, "PUT", **body)
+        if reply is None or reply.unsupported:  # Cowrie.
+            whose = {} if "id" in fields or party.member else {"account": self._login.identity.account}
+            reply = await self._send(party, "POST", data=multipart(whose | fields))
+            self._takes_only_post = reply.status < 300
+        sent = {name: hash(value) for name, value in offer.items()}
+        # A wrong code, or too little at once: both are for the caller to put right.
+        if reply.status == 400 and (unmet := _unmet(party.details, customer)):
+            record.sent |= sent if customer.codes() else {}
+            raise party.details.lacking(unmet)
+        record.id = reply.read(_Stored).id or record.id
+        record.sent |= sent
+
+    async def _verify_the_old_way(self, party: Party, record: _Record, codes: dict[str, str]) -> None:
+        """Polaris takes codes only at the deprecated endpoint. The next look-up tells how it went."""
+        await self._send(party, "PUT", "verification", json={"id": record.id} | codes)
+
+    def _who(self, party: Party, known_id: str | None) -> dict[str, str]:
+        # Polaris refuses an id beside a memo, and the Anchor Platform wants a token's memo repeated.
+        who = {"memo": str(party.memo), "memo_type": "id"}
+        if party.member and party.member.muxed:
+            who = {}
+        elif known_id and not party.member:
+            who = {"id": known_id}
+        if party.type not in self._unknown_types:
+            who["type"] = party.type
+        return who | ({"transaction_id": party.order_id} if party.order_id else {})
+
+    async def _send(self, party: Party, method: str, *path: str, **request: Any) -> Reply:
+        url = (await self._server()).joinpath("customer", *path)
+        return await self._login.send(
+            f"the {party.details.whose}", method, url, member=party.member, **request
         )
-        return _Customer(status="NEEDS_INFO") if reply.status == 404 else reply.read(_Customer)
 
-    customer = await look_up()
-    if customer.status == "NEEDS_INFO":
-        details = who | _fields(recipient, currency)
-        (
-            await login.send("the recipient", "PUT", lambda at: at.customers / "customer", json=details)
-        ).content()
-        customer = await look_up()
-
-    if customer.status == "ACCEPTED" and customer.id:
-        return customer.id
-    if customer.status == "REJECTED":
-        raise Refused(f"the anchor rejected the recipient: {customer.message or 'no reason given'}")
-    if missing := [name for name, field in customer.fields.items() if not field.get("optional")]:
-        raise Refused(f"the anchor needs more about the recipient: {', '.join(missing)}")
-    raise Unavailable("the anchor is still checking the recipient")
+    async def _server(self) -> URL:
+        endpoints = await self._login.endpoints()
+        if server := endpoints.customers or endpoints.transfers:
+            return server
+        raise Refused(f"the stellar.toml of {self._name} has no KYC_SERVER")
 
 
-def _fields(recipient: Recipient, currency: str) -> dict[str, str]:
-    """The recipient in SEP-9's terms."""
-    first_name, _, last_name = recipient.name.partition(" ")
-    fields = {
-        "first_name": first_name,
-        "last_name": last_name or first_name,
-        "bank_account_number": recipient.account,
+def _offer(details: Details, customer: _Customer) -> dict[str, str]:
+    """Files and one-time codes are sent only while they are asked for."""
+    usual = {name: value for name, value in details.usual.items() if not is_file(value)}
+    offer = {name: value for name, value in usual.items() if not name.endswith(_CODE)}
+    offer |= details.answers([*customer.fields, *customer.with_status("REJECTED"), *customer.codes()])
+    form = customer.provided_fields | customer.fields
+    files = {name for name, asked in form.items() if asked.type == "binary"}
+    return {
+        name: value
+        for name, value in offer.items()
+        if name not in _RESERVED and (name not in files or is_file(value))
     }
-    if currency == "MXN":
-        fields["clabe_number"] = recipient.account
-    if recipient.bank_code:
-        fields["bank_number"] = recipient.bank_code
-    return fields
+
+
+def _unmet(details: Details, customer: _Customer) -> set[str]:
+    lacking = customer.required() - _offer(details, customer).keys()
+    return lacking | customer.with_status("REJECTED") | customer.codes()

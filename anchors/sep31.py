@@ -1,199 +1,201 @@
 """SEP-31: an anchor that is paid on Stellar and pays the recipient."""
 
-import re
-import sys
-import time
-from base64 import b64encode
-from decimal import Decimal
-from typing import Annotated, Any
-from urllib.parse import quote
+import contextlib
+from dataclasses import dataclass, replace
+from typing import Any
 
-import aiohttp
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
-from stellar_sdk import StrKey
+from pydantic import Field, ValidationError
 
-from anchors import sep12
-from anchors.interface import Anchor, Instructions, Order, OrderRequest, Refused, Stage
-from anchors.sep10 import Identity, Login
-from anchors.transport import Reply, Transport
-from ledger import UNIT, XLM, Asset, format_amount
-from ledger.batching import Batcher
+from anchors.fields import Gaps
+from anchors.interface import AnchorError, NotReady, OrderRequest, Quote, QuoteRequest, Refused, Stage
+from anchors.sep10 import Member
+from anchors.sep12 import Party, sender_memo
+from anchors.standard import StandardAnchor, check_quote_was_taken
+from anchors.terms import Terms, is_an_exchange
+from anchors.transactions import SHARED_STAGES, Transaction, TransactionForm
+from anchors.transport import Problem, Reply
+from anchors.values import Form, Id, Model, Word, write_amount, write_code, write_currency
+from ledger import Asset
 
-_INFO_SECONDS = 300
-_STAGES = {
-    "pending_sender": Stage.AWAITING_FUNDS,
-    "completed": Stage.DELIVERED,
-    "refunded": Stage.FAILED,
-    "expired": Stage.FAILED,
-    "error": Stage.FAILED,
-}
+_RECEIVER, _SENDER = "sep31-receiver", "sep31-sender"
+_PERSON_NEEDED, _FIELDS_NEEDED = "customer_info_needed", "transaction_info_needed"
+_MOST_TRIES = 4  # Each after a refusal that said what to add: the sender, the receiver, or fields.
 
 
-def _of_sane_size(amount: Decimal) -> Decimal:
-    # Polaris writes zero as 0E-7, so exponents are let in; but 0E-999999999 would print as a gigabyte.
-    if abs(amount.adjusted()) > 30 or len(amount.as_tuple().digits) > 60:
-        raise ValueError("no amount is that long")
-    return amount
+class _Types(Model):
+    types: dict[Word, Any] = Field({})
+
+    def pick(self, usual: str) -> str | None:
+        return usual if usual in self.types else next(iter(self.types), None)
 
 
-_Amount = Annotated[Decimal, Field(ge=0), AfterValidator(_of_sane_size)]
+class _People(Model):
+    sender: _Types = _Types()
+    receiver: _Types = _Types()
 
 
-class _Terms(BaseModel):
-    enabled: bool = True
-    min_amount: _Amount | None = None
-    max_amount: _Amount | None = None
-    funding_methods: list[str] = []
-    sep12: dict[str, dict[str, dict[str, Any]]] = {}
+class _Terms(Terms):
+    quotes_supported: bool = False
+    quotes_required: bool = False
+    sep12: _People = _People()
+    sender_sep12_type: Word | None = None
+    receiver_sep12_type: Word | None = None
+    fields: TransactionForm = TransactionForm()
+
+    @property
+    def takes_quotes(self) -> bool:
+        return self.quotes_supported or self.quotes_required
 
 
-class _Info(BaseModel):
+class _Info(Model):
     receive: dict[str, _Terms]
 
 
-class _Opened(BaseModel):
-    id: str = Field(pattern=r"^[!-~]{1,200}$")
+class _Opened(Model):
+    id: Id
 
 
-class _Refund(BaseModel):
-    id: str | None = None
+@dataclass(frozen=True)
+class _Wants:
+    """The SEP-12 types of the people that an order must name, and its fields."""
+
+    receiver: str | None
+    sender: str | None
+    form: Form
 
 
-class _Refunds(BaseModel):
-    payments: list[_Refund] | None = None
+class Sep31Anchor(StandardAnchor[_Info]):
+    PROTOCOL = "sep31"
+    SERVER = "DIRECT_PAYMENT_SERVER"
+    STAGES = SHARED_STAGES | {"pending_sender": Stage.AWAITING_FUNDS}
+    _info_model = _Info
+    _takes_callbacks = True
 
-
-class _Transaction(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    id: str
-    status: str = Field(pattern=r"^[ -~]{1,100}$")
-    status_message: str | None = None
-    amount_in: _Amount | None = None
-    amount_in_asset: str | None = None
-    amount_out: _Amount | None = None
-    amount_out_asset: str | None = Field(default=None, pattern=r"^[ -~]{0,100}$")
-    stellar_account_id: str | None = None
-    stellar_memo_type: str | None = None
-    stellar_memo: str | None = None
-    refunded: bool | None = None
-    refunds: _Refunds | None = None
-
-
-class _Found(BaseModel):
-    transaction: _Transaction
-
-
-class Sep31Anchor(Anchor):
-    def __init__(
-        self,
-        session: aiohttp.ClientSession,
-        name: str,
-        home_domain: str,
-        identity: Identity,
-        *,
-        pinned_key: str | None = None,
-    ) -> None:
-        self._name = name
-        self._login = Login(Transport(session, name), identity, home_domain, pinned_key)
-        self._info: tuple[float, _Info] | None = None
-        self._readings: Batcher[None, _Info] = Batcher(self._read_info_for_all, most=sys.maxsize)
-
-    async def close(self) -> None:
-        await self._readings.close()
-        await self._login.close()
+    async def quote(self, request: QuoteRequest) -> Quote | None:
+        if (await self._login.endpoints()).quotes is None:
+            return None
+        # Where orders take no quotes, the Anchor Platform ignores one in silence.
+        firm = (await self._terms(request.asset)).takes_quotes
+        return await self._quotes.quote(request, firm=firm, member=None)
 
     async def open_order(self, request: OrderRequest) -> str:
-        terms = await self._terms(request)
-        receiver_type = next(iter(terms.sep12.get("receiver", {}).get("types", {})), "sep31-receiver")
-        order: dict[str, Any] = {
-            "amount": format_amount(request.amount),
-            "asset_code": request.asset.code,
-            "asset_issuer": request.asset.issuer,
-            "destination_asset": f"iso4217:{request.currency}",
-            "funding_method": next(iter(terms.funding_methods), "bank_account"),
-            "receiver_id": await sep12.register(
-                self._login, request.recipient, request.currency, receiver_type
-            ),
-            "fields": {"transaction": {}},  # Deprecated, yet both common servers demand it.
-        }
-        reply = await self._login.send("the order", "POST", lambda at: at.orders / "transactions", json=order)
-        return reply.read(_Opened).id
+        terms = await self._terms(request.asset)
+        terms.check_amount(request, self._name)
+        wants, tried = self._wants(request, terms), list[dict[str, Any]]()
+        for _ in range(_MOST_TRIES):
+            order = await self._compose(request, terms, wants)
+            if order in tried[:-1]:
+                break
+            tried.append(order)
+            reply = await self._login.send("the order", "POST", await self._url("transactions"), json=order)
+            if reply.status == 400:
+                for party in self._parties(request, wants).values():
+                    self._customers.doubt(party)
+            if reply.problem.error not in (_PERSON_NEEDED, _FIELDS_NEEDED):
+                check_quote_was_taken(reply, request)
+                break
+            wants = _wanting_more(wants, reply.problem, terms, again=tried.count(order) > 1)
+        order_id = reply.read(_Opened).id
+        if request.callback_url and self._takes_callbacks:
+            await self._ask_for_callbacks(order_id, request.callback_url)
+        return order_id
 
-    async def order(self, order_id: str) -> Order:
-        segment = quote(order_id, safe="")
-        reply = await self._login.send(
-            "the order's status",
-            "GET",
-            lambda at: (at.orders / "transactions").joinpath(segment, encoded=True),
-        )
-        return read_order(reply, order_id)
-
-    async def _read_info_for_all(self, callers: list[None]) -> list[_Info]:
-        if self._info is None or self._info[0] < time.monotonic():
-            reply = await self._login.send("reading the terms", "GET", lambda at: at.orders / "info")
-            self._info = time.monotonic() + _INFO_SECONDS, reply.read(_Info)
-        return [self._info[1]] * len(callers)
-
-    async def check(self, asset: Asset) -> None:
-        await self._terms_for(asset.code)
-
-    async def _terms_for(self, code: str) -> _Terms:
-        terms = (await self._readings.submit(None)).receive.get(code)
+    async def _terms(self, asset: Asset) -> _Terms:
+        terms = (await self._info.get()).receive.get(write_code(asset))
         if terms is None or not terms.enabled:
-            raise Refused(f"{self._name} does not receive {code}")
+            raise Refused(f"{self._name} does not receive {asset.code}")
         return terms
 
-    async def _terms(self, request: OrderRequest) -> _Terms:
-        code, amount = request.asset.code, Decimal(request.amount) / UNIT
-        terms = await self._terms_for(code)
-        if terms.min_amount and amount < terms.min_amount:
-            raise Refused(f"{self._name} takes no less than {terms.min_amount:f} {code}")
-        if terms.max_amount and amount > terms.max_amount:
-            raise Refused(f"{self._name} takes no more than {terms.max_amount:f} {code}")
-        return terms
+    def _wants(self, request: OrderRequest, terms: _Terms) -> _Wants:
+        form = terms.fields.transaction
+        receiver = terms.sep12.receiver.pick(_RECEIVER) or terms.receiver_sep12_type
+        if not self._vocabulary.names_the_account(request, form):
+            receiver = receiver or _RECEIVER  # Or nothing would say where to pay.
+        return _Wants(receiver, terms.sep12.sender.pick(_SENDER) or terms.sender_sep12_type, form)
+
+    def _parties(self, request: OrderRequest, wants: _Wants) -> dict[str, Party]:
+        parties = {}
+        if wants.receiver:
+            details = self._vocabulary.recipient(request)
+            parties["receiver_id"] = Party(request.recipient.id, wants.receiver, details)
+        if wants.sender:
+            details = self._vocabulary.sender(request.sender)
+            parties["sender_id"] = Party(sender_memo(request.sender), wants.sender, details)
+        return parties
+
+    async def _register(self, party: Party, request: OrderRequest) -> str | None:
+        if party.details.whose == "sender" and request.sender is None:
+            asked = await self._customers.outstanding(party)
+            raise party.details.lacking(asked or ("first_name", "last_name"))
+        return await self._customers.register(party)
+
+    async def _compose(self, request: OrderRequest, terms: _Terms, wants: _Wants) -> dict[str, Any]:
+        order: dict[str, Any] = {
+            "amount": write_amount(request.amount),
+            "asset_code": write_code(request.asset),
+            "asset_issuer": request.asset.issuer,
+            "funding_method": self._rail(request, terms),
+            "quote_id": request.quote_id,
+            "stellar_account": self._login.identity.account,  # Only Cowrie reads it.
+        }
+        # Without SEP-38, Polaris refuses an order that names its currency.
+        if request.quote_id or (terms.takes_quotes and is_an_exchange(request)):
+            order["destination_asset"] = write_currency(request.currency)
+        gaps = Gaps()
+        for key, party in self._parties(request, wants).items():
+            with gaps.noted():
+                order[key] = await self._register(party, request)
+                if order[key] is None:
+                    raise Refused(f"{self._name} accepted the {party.details.whose}, but gave no id")
+        with gaps.noted():
+            details = self._about(request, wants.form, terms)
+            # Deprecated, yet both common servers demand it.
+            order["fields"] = {"transaction": {**details.usual, **details.fill(wants.form)}}
+        gaps.raise_any()
+        return {name: value for name, value in order.items() if value is not None}
+
+    async def _ask_for_callbacks(self, order_id: str, url: str) -> None:
+        with contextlib.suppress(AnchorError):  # The order is open, and polling does without them.
+            where = await self._order_url(order_id) / "callback"
+            reply = await self._login.send("the callback", "PUT", where, json={"url": url})
+            self._takes_callbacks = not reply.unsupported
+
+    async def _ask_for_order(self, order_id: str) -> Reply:
+        return await self._login.send("the order's status", "GET", await self._order_url(order_id))
+
+    def _update(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"fields": fields}
+
+    async def _update_people(self, found: Transaction, request: OrderRequest, owner: Member | None) -> None:
+        wants = self._wants(request, await self._terms(request.asset))
+        everybody = replace(wants, sender=wants.sender or _SENDER)
+        gaps, asked = Gaps(), False
+        for key, party in self._parties(request, everybody).items():
+            party = replace(party, order_id=found.id)
+            # The status does not say who is meant. A sender that /info left out is the last guess.
+            if key == "sender_id" and asked and not wants.sender:
+                break
+            if await self._customers.outstanding(party) is not None:
+                asked = True
+                with gaps.noted():
+                    await self._register(party, request)
+        gaps.raise_any()
+        if not asked:
+            raise NotReady(f"{self._name} holds the order for more about a person, but asks for nothing")
 
 
-def read_order(reply: Reply, order_id: str) -> Order:
-    found = reply.read(_Found).transaction
-    if found.id != order_id:
-        raise Refused(f"{reply.what} was answered with another order")
-    stage = _STAGES.get(found.status, Stage.PENDING)
-    refunds = (found.refunds and found.refunds.payments) or []
-    try:
-        instructions = _instructions(found)
-    except Refused:
-        if stage is Stage.AWAITING_FUNDS:
-            raise
-        instructions = None
-    asset_in = (found.amount_in_asset or "").removeprefix("stellar:")
-    return Order(
-        stage=stage,
-        status=found.status,
-        message=found.status_message,
-        instructions=instructions,
-        amount_in=found.amount_in,
-        asset_in=XLM if asset_in == "native" else Asset(asset_in) or None,
-        amount_out=found.amount_out,
-        currency_out=(found.amount_out_asset or "").removeprefix("iso4217:") or None,
-        refunded=bool(found.refunded or refunds),
-        refund_transactions=tuple(each.id for each in refunds if each.id),
-    )
-
-
-def _instructions(found: _Transaction) -> Instructions | None:
-    account, memo = found.stellar_account_id, found.stellar_memo
-    if not account or not memo:
-        return None  # Some anchors fill these in later.
-    if not (StrKey.is_valid_ed25519_public_key(account) or StrKey.is_valid_med25519_public_key(account)):
-        raise Refused("the order's Stellar account is not a valid address")
-    match found.stellar_memo_type:
-        case "text" if len(memo.encode()) <= 28 and "\0" not in memo:
-            return Instructions(account, "text", memo)
-        case "id" if re.fullmatch("[0-9]{1,20}", memo) and int(memo) < 2**64:
-            return Instructions(account, "id", memo)
-        case "hash" if re.fullmatch("[0-9a-fA-F]{64}", memo):  # Against the SEP, some anchors write hex.
-            return Instructions(account, "hash", b64encode(bytes.fromhex(memo)).decode())
-        case "hash" if re.fullmatch("[A-Za-z0-9+/]{43}=", memo):
-            return Instructions(account, "hash", memo)
-    raise Refused("the order's memo is not one that Stellar can carry")
+def _wanting_more(wants: _Wants, problem: Problem, terms: _Terms, *, again: bool) -> _Wants:
+    if problem.error == _FIELDS_NEEDED:
+        try:
+            form = TransactionForm.model_validate(problem.fields).transaction
+        except ValidationError:
+            return wants
+        return replace(wants, form=wants.form | form)
+    kind = problem.type
+    if not kind:  # The receiver, unless a second look at them has not helped.
+        if again or not wants.receiver:
+            return replace(wants, sender=wants.sender or _SENDER)
+        return wants
+    if kind in (*terms.sep12.sender.types, terms.sender_sep12_type) or "sender" in kind:
+        return replace(wants, sender=kind)
+    return replace(wants, receiver=kind)

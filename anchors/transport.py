@@ -3,21 +3,23 @@
 import asyncio
 import contextlib
 import ipaddress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import aiohttp
-import orjson
 from pydantic import BaseModel, ValidationError
 from yarl import URL
 
 from anchors.interface import Refused, Unavailable
+from anchors.values import Model, Prose, printable
 
-Model = TypeVar("Model", bound=BaseModel)
+Read = TypeVar("Read", bound=BaseModel)
 
 MOST_BYTES = 1_000_000
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 _MOST_AT_ONCE = 32
+_REFUSALS = (400, 401, 403)
 
 
 def is_loopback(url: URL) -> bool:
@@ -26,32 +28,51 @@ def is_loopback(url: URL) -> bool:
     return url.host == "localhost"
 
 
+class Problem(Model):
+    """The body of a refusal."""
+
+    error: Prose = ""
+    type: Prose = ""
+    status: Prose = ""
+    fields: Any = None
+
+
 @dataclass(frozen=True)
 class Reply:
     what: str  # Who was asked for what, for messages.
     status: int
-    body: bytes
+    body: bytes = field(repr=False)
+
+    @property
+    def unsupported(self) -> bool:
+        """Whether this is how a server answers for an endpoint that it does not have."""
+        return self.status in (404, 405, 501)
+
+    @cached_property
+    def problem(self) -> Problem:
+        if self.status in _REFUSALS:
+            with contextlib.suppress(ValidationError):
+                return Problem.model_validate_json(self.body)
+        return Problem()
 
     def content(self) -> bytes:
         """The body of a success. Only the statuses that the SEPs give to refusals count as one."""
-        if self.status in (400, 401, 403):
-            raise Refused(f"{self.what} was refused: {self._cause()}")
+        if self.status in _REFUSALS:
+            raise Refused(self.refusal())
         if not 200 <= self.status < 300:
             raise Unavailable(f"{self.what} was answered with status {self.status}")
         return self.body
 
-    def read(self, model: type[Model]) -> Model:
+    def read(self, model: type[Read]) -> Read:
         try:
             return model.model_validate_json(self.content())
         except ValidationError as error:
-            place = ".".join(map(str, error.errors()[0]["loc"])) or "the reply"
+            place = printable(".".join(map(str, error.errors()[0]["loc"]))) or "the reply"
             raise Unavailable(f"{self.what} was answered, but {place} cannot be read") from None
 
-    def _cause(self) -> str:
-        with contextlib.suppress(ValueError, LookupError, TypeError):
-            problem = orjson.loads(self.body)
-            return " ".join(str(each) for each in (problem["error"], problem.get("type")) if each)[:300]
-        return f"status {self.status}"
+    def refusal(self) -> str:
+        cause = f"{self.problem.error} {self.problem.type}".strip() or f"status {self.status}"
+        return f"{self.what} was refused: {cause}"
 
 
 class Transport:
@@ -60,9 +81,12 @@ class Transport:
         self.name = anchor_name
         self._turns = asyncio.Semaphore(_MOST_AT_ONCE)
 
-    async def send(self, purpose: str, method: str, url: URL, **request: Any) -> Reply:
+    async def send(self, purpose: str, method: str, url: URL, *, once: bool = False, **request: Any) -> Reply:
+        """`once` is for a GET or PUT that creates something: aiohttp would repeat it on a lost connection."""
         what = f"{purpose} at {self.name}"
         body = bytearray()
+        if once:
+            request["middlewares"] = (_never_again,)
         try:
             async with (
                 self._turns,
@@ -75,5 +99,15 @@ class Transport:
                     if len(body) > MOST_BYTES:
                         raise Unavailable(f"{what} was answered with more than {MOST_BYTES} bytes")
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Unavailable(f"{what} got no answer ({type(error).__name__})") from error
+            # Not chained: aiohttp's errors can hold the token, and an account number in the URL.
+            raise Unavailable(f"{what} got no answer ({type(error).__name__})") from None
         return Reply(what, reply.status, bytes(body))
+
+
+async def _never_again(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):  # The two that aiohttp retries.
+        raise aiohttp.ClientConnectionError from None

@@ -78,7 +78,7 @@ async def test_a_rejected_token_is_renewed_once(anchor, status):
     [
         ({"NETWORK_PASSPHRASE": "Another"}, "another Stellar network"),
         ({"SIGNING_KEY": STRANGER.public_key}, "other than the pinned one"),
-        ({"KYC_SERVER": None}, "has no KYC_SERVER"),
+        ({"DIRECT_PAYMENT_SERVER": None}, "has no DIRECT_PAYMENT_SERVER"),
         ({"KYC_SERVER": "http://anchor.example/kyc"}, "not a remote https address"),
         ({"KYC_SERVER": "https://127.0.0.1/kyc"}, "not a remote https address"),
     ],
@@ -88,9 +88,12 @@ def test_a_doubtful_stellar_toml_is_refused(changes, cause):
         ["WEB_AUTH_ENDPOINT", "KYC_SERVER", "DIRECT_PAYMENT_SERVER"], "https://anchor.example"
     )
     published = {"NETWORK_PASSPHRASE": NETWORK, "SIGNING_KEY": "GPINNED"} | servers
-    assert read_endpoints(published, "it", NETWORK, "GPINNED", local=False).orders.host == "anchor.example"
+    assert (
+        read_endpoints(published, "it", NETWORK, "GPINNED", "DIRECT_PAYMENT_SERVER", local=False).orders.host
+        == "anchor.example"
+    )
     with pytest.raises(Refused, match=cause):
-        read_endpoints(published | changes, "it", NETWORK, "GPINNED", local=False)
+        read_endpoints(published | changes, "it", NETWORK, "GPINNED", "DIRECT_PAYMENT_SERVER", local=False)
 
 
 async def test_an_endless_reply_is_cut_off(anchor):

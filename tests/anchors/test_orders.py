@@ -4,13 +4,23 @@ from decimal import Decimal
 import pytest
 from stellar_sdk import Keypair
 
-from anchors import Instructions, OrderRequest, Recipient, Refused, Stage, Unavailable
+from anchors import (
+    Instructions,
+    Method,
+    NeedsInfo,
+    NotReady,
+    OrderRequest,
+    Recipient,
+    Refused,
+    Stage,
+    Unavailable,
+)
 from ledger import UNIT, Asset
 from tests.samples import sample, sample_names
 
 ACCOUNT = Keypair.random().public_key
 RECIPIENT = Recipient(7, "Any Long Name", "0000014579", "011")
-REQUEST = OrderRequest(Asset(f"USDC:{ACCOUNT}"), 100 * UNIT, "NGN", RECIPIENT)
+REQUEST = OrderRequest(Asset(f"USDC:{ACCOUNT}"), 100 * UNIT, "NGN", RECIPIENT, Method.NUBAN)
 
 
 def polaris(number):
@@ -20,7 +30,9 @@ def polaris(number):
 
 @pytest.fixture
 def like_polaris(anchor):
-    anchor.answer("GET /sep31/info", polaris(8))
+    info = polaris(8)[1]
+    del info["receive"]["USDC"]["sep12"]["sender"]
+    anchor.answer("GET /sep31/info", (200, info))
     anchor.answer("GET /kyc/customer", polaris(3), polaris(6))
     anchor.answer("PUT /kyc/customer", polaris(5))
     anchor.answer("POST /sep31/transactions", polaris(17))
@@ -48,7 +60,7 @@ async def test_an_order_is_opened_the_way_polaris_wants(like_polaris):
     }
     order = sent["POST /sep31/transactions"]
     assert (order["amount"], order["asset_issuer"], order["fields"]) == (
-        "100.0000000",
+        "100",
         ACCOUNT,
         {"transaction": {}},
     )
@@ -91,10 +103,10 @@ async def test_the_anchors_own_limits_are_kept(like_polaris):
         ({"status": "REJECTED", "message": "sanctioned"}, Refused, "sanctioned"),
         (
             {"status": "NEEDS_INFO", "fields": {"photo": {}, "tax_id": {"optional": True}}},
-            Refused,
-            "recipient: photo$",
+            NeedsInfo,
+            "^recipient.photo$",
         ),
-        ({"status": "PROCESSING", "id": "1"}, Unavailable, "still checking"),
+        ({"status": "PROCESSING", "id": "1"}, NotReady, "still checking"),
     ],
 )
 async def test_no_order_is_opened_until_the_recipient_is_accepted(like_polaris, customer, error, cause):

@@ -1,0 +1,107 @@
+"""Reading an order. SEP-6 and SEP-31 describe one alike, but for a few names."""
+
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import AliasChoices, Field, Json
+from stellar_sdk import StrKey
+
+from anchors.interface import Instructions, Order, Refused, Stage
+from anchors.values import Amount, Form, Id, Model, Moment, Prose, Word, read_asset
+
+CUSTOMER_UPDATE, TRANSACTION_UPDATE = "pending_customer_info_update", "pending_transaction_info_update"
+# Any status that is in neither this nor a protocol's own table is PENDING.
+SHARED_STAGES = {
+    CUSTOMER_UPDATE: Stage.NEEDS_INFO,
+    TRANSACTION_UPDATE: Stage.NEEDS_INFO,
+    "completed": Stage.DELIVERED,
+    "refunded": Stage.FAILED,
+    "expired": Stage.FAILED,
+    "error": Stage.FAILED,
+}
+
+
+class TransactionForm(Model):
+    transaction: Form = Field({})
+
+
+class _Refund(Model):
+    id: Id | None = None
+    id_type: str = "stellar"
+
+
+class _Refunds(Model):
+    amount_refunded: Amount | None = None
+    payments: list[_Refund] = Field([])
+
+
+class Transaction(Model):
+    id: Id
+    status: Word
+    message: Prose | None = Field(
+        None, validation_alias=AliasChoices("status_message", "required_info_message", "message")
+    )
+    amount_in: Amount | None = None
+    amount_in_asset: Word | None = None
+    amount_out: Amount | None = None
+    amount_out_asset: Word | None = None
+    account: str | None = Field(
+        None, validation_alias=AliasChoices("stellar_account_id", "withdraw_anchor_account")
+    )
+    memo_type: str | None = Field(
+        None, validation_alias=AliasChoices("stellar_memo_type", "withdraw_memo_type")
+    )
+    memo: str | None = Field(None, validation_alias=AliasChoices("stellar_memo", "withdraw_memo"))
+    user_action_required_by: Moment | None = None
+    refunded: bool = False
+    refunds: _Refunds = _Refunds()
+    # Polaris can send this as JSON inside a string.
+    required_info_updates: TransactionForm | Json[TransactionForm] = TransactionForm()
+    required_customer_info_updates: Annotated[list[Word], Field(max_length=200)] | Form = Field([])
+
+    def as_order(self, stages: Mapping[str, Stage]) -> Order:
+        stage = stages.get(self.status, Stage.PENDING)
+        awaits_funds = stage is Stage.AWAITING_FUNDS
+        try:
+            instructions = self._instructions()
+        except Refused:
+            if awaits_funds:
+                raise
+            instructions = None
+        refunds = self.refunds
+        return Order(
+            stage=stage,
+            status=self.status,
+            message=self.message,
+            instructions=instructions,
+            fund_by=self.user_action_required_by if awaits_funds else None,
+            amount_in=self.amount_in,
+            asset_in=read_asset(self.amount_in_asset) if self.amount_in_asset else None,
+            amount_out=self.amount_out or None,  # The Anchor Platform says 0 until it knows.
+            currency_out=self.amount_out_asset and self.amount_out_asset.removeprefix("iso4217:"),
+            refunded=any(
+                (self.refunded, self.status == "refunded", refunds.payments, refunds.amount_refunded)
+            ),
+            refund_transactions=tuple(
+                dict.fromkeys(each.id for each in refunds.payments if each.id and each.id_type == "stellar")
+            ),
+        )
+
+    def _instructions(self) -> Instructions | None:
+        account, memo = self.account, self.memo
+        if not account or not memo:
+            return None  # Some anchors fill these in later.
+        if not (StrKey.is_valid_ed25519_public_key(account) or StrKey.is_valid_med25519_public_key(account)):
+            raise Refused("the order's Stellar account is not a valid address")
+        match self.memo_type:
+            case "text" if len(memo.encode()) <= 28 and "\0" not in memo:
+                return Instructions(account, "text", memo)
+            case "id" if re.fullmatch("[0-9]{1,20}", memo) and int(memo) < 2**64:
+                return Instructions(account, "id", memo)
+            case "hash" if re.fullmatch("[0-9a-fA-F]{64}", memo):  # Against the SEP, some anchors write hex.
+                return Instructions(account, "hash", b64encode(bytes.fromhex(memo)).decode())
+            case "hash" if re.fullmatch("[A-Za-z0-9+/]{43}=", memo):
+                return Instructions(account, "hash", memo)
+        raise Refused("the order's memo is not one that Stellar can carry")
