@@ -65,7 +65,7 @@ class Transaction(Model):
         stage = stages.get(self.status, Stage.PENDING)
         awaits_funds = stage is Stage.AWAITING_FUNDS
         try:
-            instructions = self._instructions()
+            instructions = read_instructions(self.account, self.memo_type, self.memo)
         except Refused:
             if awaits_funds:
                 raise
@@ -89,19 +89,20 @@ class Transaction(Model):
             ),
         )
 
-    def _instructions(self) -> Instructions | None:
-        account, memo = self.account, self.memo
-        if not account or not memo:
-            return None  # Some anchors fill these in later.
-        if not (StrKey.is_valid_ed25519_public_key(account) or StrKey.is_valid_med25519_public_key(account)):
-            raise Refused("the order's Stellar account is not a valid address")
-        match self.memo_type:
-            case "text" if len(memo.encode()) <= 28 and "\0" not in memo:
-                return Instructions(account, "text", memo)
-            case "id" if re.fullmatch("[0-9]{1,20}", memo) and int(memo) < 2**64:
-                return Instructions(account, "id", memo)
-            case "hash" if re.fullmatch("[0-9a-fA-F]{64}", memo):  # Against the SEP, some anchors write hex.
-                return Instructions(account, "hash", b64encode(bytes.fromhex(memo)).decode())
-            case "hash" if re.fullmatch("[A-Za-z0-9+/]{43}=", memo):
-                return Instructions(account, "hash", memo)
-        raise Refused("the order's memo is not one that Stellar can carry")
+
+def read_instructions(account: str | None, memo_type: str | None, memo: str | None) -> Instructions | None:
+    """Raises `Refused` for what Stellar cannot carry."""
+    if not account or not memo:
+        return None  # Some anchors fill these in later.
+    if not (StrKey.is_valid_ed25519_public_key(account) or StrKey.is_valid_med25519_public_key(account)):
+        raise Refused("the order's Stellar account is not a valid address")
+    match memo_type:
+        case "text" if len(memo.encode()) <= 28 and "\0" not in memo:
+            return Instructions(account, "text", memo)
+        case "id" if re.fullmatch("[0-9]{1,20}", memo) and int(memo) < 2**64:
+            return Instructions(account, "id", memo)
+        case "hash" if re.fullmatch("[0-9a-fA-F]{64}", memo):  # Against the SEP, some anchors write hex.
+            return Instructions(account, "hash", b64encode(bytes.fromhex(memo)).decode())
+        case "hash" if re.fullmatch("[A-Za-z0-9+/]{43}=", memo):
+            return Instructions(account, "hash", memo)
+    raise Refused("the order's memo is not one that Stellar can carry")

@@ -1,0 +1,1 @@
+"""An adapter for a partner that speaks no SEP, and that partner."""
