@@ -2,14 +2,16 @@ import asyncio
 
 import pytest
 import stellar_sdk as sdk
-from aiohttp import web
 
-from anchors import Refused, Stage, Unavailable
+import anchors.sep10
+from anchors import Refused, Stage
 from anchors.sep1 import read_endpoints
-from tests.anchors.scripted import NETWORK
+from anchors.sep6 import Sep6Anchor
+from anchors.sep31 import Sep31Anchor
+from tests.anchors.scripted import NETWORK, ORDER, transaction
+from tests.proxy import serving
 
 STRANGER = sdk.Keypair.random()
-ORDER = "GET /sep31/transactions/1"
 
 
 def altered(change, signer=None):
@@ -53,12 +55,12 @@ BAD_CHALLENGES = {
 async def test_nothing_is_signed_if_the_challenge(anchor, fault):
     anchor.answer("GET /auth", (200, {"transaction": BAD_CHALLENGES[fault](anchor)}))
     with pytest.raises(Refused, match="was not signed"):
-        await anchor.client.order("1")
+        await anchor.sep31.order("1")
     assert anchor.signed == []
 
 
 async def test_many_callers_share_one_login(anchor):
-    orders = await asyncio.gather(*(anchor.client.order("1") for _ in range(20)))
+    orders = await asyncio.gather(*(anchor.sep31.order("1") for _ in range(20)))
     assert {each.stage for each in orders} == {Stage.DELIVERED}
     assert len(anchor.signed) == 1
 
@@ -67,9 +69,9 @@ async def test_many_callers_share_one_login(anchor):
 async def test_a_rejected_token_is_renewed_once(anchor, status):
     rejected = status, {"error": "not a partner"}
     anchor.answer(ORDER, rejected, (200, {"transaction": {"id": "1", "status": "completed"}}), rejected)
-    assert (await anchor.client.order("1")).stage is Stage.DELIVERED
+    assert (await anchor.sep31.order("1")).stage is Stage.DELIVERED
     with pytest.raises(Refused, match="not a partner"):
-        await anchor.client.order("1")
+        await anchor.sep31.order("1")
     assert anchor.count(ORDER) == 4
 
 
@@ -96,21 +98,36 @@ def test_a_doubtful_stellar_toml_is_refused(changes, cause):
         read_endpoints(published | changes, "it", NETWORK, "GPINNED", "DIRECT_PAYMENT_SERVER", local=False)
 
 
-async def test_an_endless_reply_is_cut_off(anchor):
-    async def endless(request):
-        reply = web.StreamResponse()
-        await reply.prepare(request)
-        for _ in range(1000):
-            await reply.write(b" " * 100_000)
-        return reply
-
-    anchor.replies[ORDER] = endless
-    with pytest.raises(Unavailable, match="more than 1000000 bytes"):
-        await anchor.client.order("1")
+async def test_a_challenge_without_the_recipients_memo_is_not_signed(anchor):
+    anchor.answer("GET /auth", (200, {"transaction": anchor.challenge()}))
+    with pytest.raises(Refused, match="its memo is not the one"):
+        await anchor.sep6.order("7:1")
+    assert anchor.signed == []
 
 
-async def test_a_redirect_is_not_followed(anchor):
-    anchor.replies[ORDER] = lambda _: web.Response(status=307, headers={"Location": "/elsewhere"})
-    with pytest.raises(Unavailable, match="status 307"):
-        await anchor.client.order("1")
-    assert anchor.count("GET /elsewhere") == 0
+async def test_a_days_challenge_may_name_the_home_domain_for_the_login_server(anchor):
+    async with serving(anchor.handle) as elsewhere:
+        anchor.published["WEB_AUTH_ENDPOINT"] = f"{elsewhere}/auth"
+        anchor.answer("GET /auth", (200, {"transaction": anchor.challenge(timeout=24 * 3600)}))
+        assert (await anchor.sep31.order("1")).stage is Stage.DELIVERED
+
+
+async def test_a_new_signing_key_is_followed_unless_the_old_one_is_pinned(anchor):
+    trusting = anchor.connect(Sep31Anchor, pinned_key=None)
+    for client in (trusting, anchor.sep31):
+        await client.order("1")
+    anchor.key = STRANGER
+    anchor.published["SIGNING_KEY"] = STRANGER.public_key
+
+    anchor.answer(ORDER, (403, {}), transaction("completed"), (403, {}))
+    assert (await trusting.order("1")).stage is Stage.DELIVERED
+    with pytest.raises(Refused, match="other than the pinned one"):
+        await anchor.sep31.order("1")
+
+
+async def test_only_the_latest_tokens_are_kept(anchor, monkeypatch):
+    monkeypatch.setattr(anchors.sep10, "MOST_TOKENS", 2)
+    client = anchor.connect(Sep6Anchor)
+    for recipient in (1, 2, 1, 3, 1, 2):
+        await client.order(f"{recipient}:1")
+    assert [each["memo"] for each in anchor.sent("GET /auth")] == ["1", "2", "3", "2"]

@@ -1,137 +1,68 @@
-import asyncio
-from decimal import Decimal
+"""Reading an order, in either protocol."""
+
+from datetime import UTC, datetime
 
 import pytest
-from stellar_sdk import Keypair
 
-from anchors import (
-    Instructions,
-    Method,
-    NeedsInfo,
-    NotReady,
-    OrderRequest,
-    Recipient,
-    Refused,
-    Stage,
-    Unavailable,
-)
-from ledger import UNIT, Asset
-from tests.samples import sample, sample_names
+from anchors import Instructions, Refused, Stage, Unavailable
+from tests.anchors.scripted import ACCOUNT, ORDER, transaction
 
-ACCOUNT = Keypair.random().public_key
-RECIPIENT = Recipient(7, "Any Long Name", "0000014579", "011")
-REQUEST = OrderRequest(Asset(f"USDC:{ACCOUNT}"), 100 * UNIT, "NGN", RECIPIENT, Method.NUBAN)
-
-
-def polaris(number):
-    (name,) = (each for each in sample_names("polaris") if each.startswith(f"polaris/{number:02}"))
-    return sample(name)["status"], sample(name)["body"]
+SHARED = {
+    Stage.NEEDS_INFO: "pending_customer_info_update pending_transaction_info_update",
+    Stage.PENDING: "pending_stellar pending_external pending_anchor",
+    Stage.DELIVERED: "completed",
+    Stage.FAILED: "refunded expired error",
+}
+SEP31 = {
+    Stage.AWAITING_FUNDS: "pending_sender",
+    Stage.PENDING: "pending_receiver pending_user_transfer_start",
+}
+SEP6 = {
+    Stage.AWAITING_FUNDS: "pending_user_transfer_start",
+    Stage.PENDING: "incomplete pending_user on_hold pending_user_transfer_complete pending_trust no_market",
+    Stage.FAILED: "too_small too_large",
+}
 
 
-@pytest.fixture
-def like_polaris(anchor):
-    info = polaris(8)[1]
-    del info["receive"]["USDC"]["sep12"]["sender"]
-    anchor.answer("GET /sep31/info", (200, info))
-    anchor.answer("GET /kyc/customer", polaris(3), polaris(6))
-    anchor.answer("PUT /kyc/customer", polaris(5))
-    anchor.answer("POST /sep31/transactions", polaris(17))
-    return anchor
+async def read(anchor, status="pending_sender", **fields):
+    anchor.answer(ORDER, transaction(status, **fields))
+    return await anchor.sep31.order("1")
 
 
-async def read(anchor, **fields):
-    anchor.answer(
-        "GET /sep31/transactions/1", (200, {"transaction": {"id": "1", "status": "pending_sender"} | fields})
+async def test_every_status_has_its_stage(anchor):
+    for client, order_id, route, own in (
+        (anchor.sep31, "1", ORDER, SEP31),
+        (anchor.sep6, "7:1", "GET /sep6/transaction", SEP6),
+    ):
+        for stage, statuses in (*SHARED.items(), *own.items()):
+            for status in statuses.split():
+                anchor.answer(route, transaction(status))
+                order = await client.order(order_id)
+                assert (order.status, order.stage) == (status, stage)
+
+
+async def test_what_is_not_known_yet_is_none(anchor):
+    order = await read(anchor, amount_out="0", stellar_account_id=ACCOUNT, stellar_memo="", refunds=None)
+    assert (order.amount_out, order.instructions, order.refunded) == (None, None, False)
+
+
+async def test_a_fee_that_is_added_to_the_amount_is_shown(anchor):
+    assert str((await read(anchor, amount_in="101.5", fee_details={"total": "1.5"})).amount_in) == "101.5"
+
+
+@pytest.mark.parametrize("deadline", ["2030-01-01T12:00:00", "2030-01-01T13:00:00+01:00"])
+async def test_a_deadline_is_in_utc_and_only_for_funding(anchor, deadline):
+    assert (await read(anchor, user_action_required_by=deadline)).fund_by == datetime(
+        2030, 1, 1, 12, tzinfo=UTC
     )
-    return await anchor.client.order("1")
+    assert (await read(anchor, "pending_external", user_action_required_by=deadline)).fund_by is None
 
 
-async def test_an_order_is_opened_the_way_polaris_wants(like_polaris):
-    assert await like_polaris.client.open_order(REQUEST) == polaris(17)[1]["id"]
-    sent = dict(like_polaris.requests)
-    assert sent["PUT /kyc/customer"] == {
-        "memo": "7",
-        "memo_type": "id",
-        "type": "sep31-receiver",
-        "first_name": "Any",
-        "last_name": "Long Name",
-        "bank_account_number": "0000014579",
-        "bank_number": "011",
-    }
-    order = sent["POST /sep31/transactions"]
-    assert (order["amount"], order["asset_issuer"], order["fields"]) == (
-        "100",
-        ACCOUNT,
-        {"transaction": {}},
-    )
-    assert order["receiver_id"] == polaris(6)[1]["id"]
-
-    await like_polaris.client.open_order(REQUEST)
-    assert like_polaris.count("PUT /kyc/customer") == like_polaris.count("GET /sep31/info") == 1
-
-
-@pytest.mark.parametrize(
-    ("number", "cause"),
-    [(14, "'fields' must"), (15, "customer_info_needed sep31-receiver"), (16, "invalid sending account")],
-)
-async def test_a_refused_order_gives_the_anchors_cause(like_polaris, number, cause):
-    like_polaris.answer("POST /sep31/transactions", polaris(number))
-    with pytest.raises(Refused, match=cause):
-        await like_polaris.client.open_order(REQUEST)
-
-
-async def test_many_orders_at_once_read_the_terms_once(like_polaris):
-    await asyncio.gather(*(like_polaris.client.open_order(REQUEST) for _ in range(20)))
-    assert (like_polaris.count("GET /sep31/info"), like_polaris.count("POST /sep31/transactions")) == (1, 20)
-
-
-async def test_an_order_without_an_answer_is_not_sent_again(like_polaris):
-    like_polaris.answer("POST /sep31/transactions", (504, {}))
-    with pytest.raises(Unavailable):
-        await like_polaris.client.open_order(REQUEST)
-    assert like_polaris.count("POST /sep31/transactions") == 1
-
-
-async def test_the_anchors_own_limits_are_kept(like_polaris):
-    with pytest.raises(Refused, match="no more than 10000"):
-        await like_polaris.client.open_order(OrderRequest(REQUEST.asset, 10_001 * UNIT, "NGN", RECIPIENT))
-
-
-@pytest.mark.parametrize(
-    ("customer", "error", "cause"),
-    [
-        ({"status": "REJECTED", "message": "sanctioned"}, Refused, "sanctioned"),
-        (
-            {"status": "NEEDS_INFO", "fields": {"photo": {}, "tax_id": {"optional": True}}},
-            NeedsInfo,
-            "^recipient.photo$",
-        ),
-        ({"status": "PROCESSING", "id": "1"}, NotReady, "still checking"),
-    ],
-)
-async def test_no_order_is_opened_until_the_recipient_is_accepted(like_polaris, customer, error, cause):
-    like_polaris.answer("GET /kyc/customer", (200, customer))
-    with pytest.raises(error, match=cause):
-        await like_polaris.client.open_order(REQUEST)
-    assert like_polaris.count("POST /sep31/transactions") == 0
-
-
-@pytest.mark.parametrize(
-    ("number", "stage"),
-    [
-        (19, Stage.AWAITING_FUNDS),
-        (31, Stage.PENDING),
-        (34, Stage.PENDING),
-        (35, Stage.FAILED),
-        (36, Stage.DELIVERED),
-    ],
-)
-async def test_polaris_statuses_are_read(anchor, number, stage):
-    told = polaris(number)[1]["transaction"]
-    order = await read(anchor, **told | {"id": "1"})
-    assert (order.stage, order.amount_in, order.refunded) == (stage, Decimal(told["amount_in"]), False)
-    where = Instructions(told["stellar_account_id"], "hash", told["stellar_memo"])
-    assert order.instructions == where
+async def test_each_refund_on_stellar_is_named_once(anchor):
+    payments = [{"id": "a"}, {"id": "a", "id_type": "stellar"}, {"id": "b", "id_type": "external"}]
+    order = await read(anchor, "pending_anchor", refunds={"payments": payments})
+    assert (order.stage, order.refunded, order.refund_transactions) == (Stage.PENDING, True, ("a",))
+    assert (await read(anchor, "error", refunded=True)).refunded
 
 
 @pytest.mark.parametrize("amount", ["0E-50000000", "1E+50000000", "NaN", "-1"])
@@ -145,9 +76,10 @@ async def test_an_unknown_status_is_neither_success_nor_failure(anchor):
 
 
 async def test_an_order_that_is_not_found_is_no_answer(anchor):
-    anchor.answer("GET /sep31/transactions/..%2Fa%3Fb", polaris(22))
+    anchor.answer("GET /sep31/transactions/..%2Fa%3Fb", (404, {}))
     with pytest.raises(Unavailable, match="404"):
-        await anchor.client.order("../a?b")
+        await anchor.sep31.order("../a?b")
+    assert anchor.count("GET /sep31/transactions/..%2Fa%3Fb") == 1
 
 
 @pytest.mark.parametrize(
