@@ -3,7 +3,7 @@
 Only the plain types are exported here: `bridge.mover` loads the Stellar SDK, which is slow to import.
 """
 
-from bridge.errors import BridgeError, HistoryBroken, Mismatch, MovementFailed, NotYet, Unavailable
+from bridge.errors import BridgeError, HistoryBroken, Mismatch, MovementFailed, NotYet, OverCap, Unavailable
 from bridge.movement import Landing, Memo, Movement
 
 __all__ = [
@@ -15,5 +15,6 @@ __all__ = [
     "Movement",
     "MovementFailed",
     "NotYet",
+    "OverCap",
     "Unavailable",
 ]

@@ -15,7 +15,7 @@ import structlog
 from bridge import slots
 from bridge.bookkeeping import fee_entry
 from bridge.envelopes import Builder, Envelope, Slot, payments_in, split_address
-from bridge.errors import Mismatch, Missing, MovementFailed, NotYet, RateLimited, Unavailable
+from bridge.errors import Mismatch, Missing, MovementFailed, NotYet, OverCap, RateLimited, Unavailable
 from bridge.follower import Follower, Head
 from bridge.horizon import Horizon, result_code
 from bridge.movement import Fence, Landing, Movement
@@ -117,7 +117,9 @@ class Attempt:
         standing = await self.read()
         if standing.slot is not None:
             await self._submit(await self._sign(standing.slot, head, cancel=False), standing.slot, head)
-        elif standing.short_of_funds:
+        elif standing.held_back == "cap":
+            raise OverCap("its receiver to deliver some of what it already has", seconds=5, under_way=False)
+        elif standing.held_back == "funds":
             source = self._movement.source
             raise NotYet(f"enough {source.asset.code} in the {source.kind}", seconds=5, under_way=False)
 
@@ -217,6 +219,7 @@ class Attempt:
         if cancel:
             envelope = await self._tools.builder.cancellation(slot, max_time)
         else:
+            max_time = int(min(max_time, self._movement.not_after or max_time))
             envelope = await self._tools.builder.payment(self._movement, self._sender, slot, max_time)
         await self._commit(slots.store_envelope(self._movement, slot, envelope))
         self._submit_again_at = 0

@@ -4,11 +4,12 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from bridge.movement import Memo
 from bridge.records import Payment, TransactionRecord
-from ledger import XLM, Account, Asset, Entry, Kind
+from ledger import XLM, Account, Asset, Entry, Kind, post
 from ledger.batching import query
 
 # Given deposit ids, the customers that they belong to.
@@ -18,6 +19,11 @@ _CHANNELS = "select json_agg(account)::text from jsonb_array_elements_text(%s) a
 _FUNDING_MEMOS = """
     select json_agg(distinct memo)::text from jsonb_array_elements_text(%s) m
     join movements on memo = m where kind = 'funding'
+"""
+_ADMIT = """
+    update stellar_payments set claim = 'suspense'
+    where claim = 'foreign' and asset = any(cast(:assets as text[]))
+    returning id, transaction, receiver, asset, amount, closed_at
 """
 _OPEN_CHANNELS = """
     insert into channels (account, number, sequence, xlm, xlm_sequence)
@@ -76,6 +82,23 @@ class Bookkeeper:
         return claims, [
             fee_entry(each, ours[each.fee_payer]) for each in transactions if each.fee_payer in ours
         ]
+
+    async def admit_foreign(self, connection: AsyncConnection) -> None:
+        """Move into suspense what arrived in an asset before that was one of ours."""
+        entries = [
+            Entry(
+                "deposit",
+                key=f"payment:{payment_id}",
+                reference=transaction,
+                debit={Account(self.accounts[receiver], Asset(asset)): amount},
+                credit={Account(Kind.SUSPENSE, Asset(asset)): amount},
+                happened_at=at,
+            )
+            for payment_id, transaction, receiver, asset, amount, at in await connection.execute(
+                text(_ADMIT), {"assets": list(map(str, self.assets))}
+            )
+        ]
+        await post(connection, entries)
 
     async def _note_channels(self, connection: AsyncConnection, payments: Sequence[Payment]) -> None:
         opened = []

@@ -39,12 +39,8 @@ _MAY_BE_LOW = """
 """
 _SEEN = "update channels set xlm = :xlm, xlm_sequence = :sequence where account = :account"
 _COUNT = "select count(*) filter (where status = 'active'), coalesce(max(number) + 1, 0) from channels"
-# Under the lock that gives out slots, so that a retiring channel is given no new one.
-_RETIRE = """
-    with locked as (select pg_advisory_xact_lock('channels'::regclass::oid::bigint))
-    update channels set status = 'retiring' from locked
-    where account in (select account from channels where status = 'active' order by number offset :keep)
-"""
+_SURPLUS = "select account from channels where status = 'active' order by number offset :keep"
+_RETIRE = "update channels set status = 'retiring' where account = :account and status = 'active'"
 _FREE_TO_MERGE = """
     select account from channels, stellar_history
     where status = 'retiring' and movement is null and quiet_until is null
@@ -84,7 +80,8 @@ class Channels:
 
     async def shrink_to(self, count: int) -> None:
         """Retire the highest numbers. One that is in use is merged by a worker once it is free."""
-        await self._run(_RETIRE, keep=count)
+        for (account,) in await self._run(_SURPLUS, keep=count):
+            await self._run(_RETIRE, account=account)  # One lock at a time, so no deadlock with a worker.
         await self._merge_retiring()
 
     async def top_up(self, *, everyone: bool = False) -> int:

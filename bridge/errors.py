@@ -53,6 +53,10 @@ class NotYet(BridgeError):
         self.under_way = under_way
 
 
+class OverCap(NotYet):
+    """The movement has no slot, and gets none while its receiver already has so much of ours."""
+
+
 class MovementFailed(BridgeError):
     """The movement did not happen, and holds no slot in which it still could."""
 

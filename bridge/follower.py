@@ -103,6 +103,21 @@ class Follower:
                     return
             head = await self.past(head.ledger)  # That reading was a lagging server's.
 
+    async def outwait_the_quiet(self) -> None:
+        """Catch up, and wait until no envelope that the database may have forgotten can still land."""
+        head = await self.catch_up(before_sending=True)
+        while await self._restores.is_quiet():
+            head = await self.past(head.ledger)
+
+    def through(self, horizon: Horizon) -> "Follower":
+        return Follower(
+            self._database,
+            horizon,
+            self._bookkeeper,
+            poll_seconds=self._poll_seconds,
+            envelope_seconds=self._restores.envelope_seconds,
+        )
+
     async def run(self, every_seconds: float) -> None:
         """Keep crediting deposits while nothing else is reading."""
         while True:
@@ -138,6 +153,8 @@ class Follower:
             await self._read_feed(account, cursor)
         await self._restores.review(latest, before_sending=any(before_sending))
         async with self._database.begin() as connection:
+            if self._head is None:
+                await self._bookkeeper.admit_foreign(connection)
             await connection.execute(text(READ_THROUGH), vars(latest))
             unexplained = await connection.scalar(text(_UNEXPLAINED))
         self._head = Head(latest.sequence, latest.closed_at, unexplained)

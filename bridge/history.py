@@ -14,7 +14,7 @@ from ledger.batching import Write
 
 PAYMENTS = """
     select p.id, p.transaction, p.closed_at, p.type, p.sender, p.sender_id, p.receiver, p.receiver_id,
-           p.asset, p.amount, p.memo, p.tag, p.claim, p.claimed_by
+           p.asset, p.amount - coalesce(p.used, 0) as amount, p.memo, p.tag, p.claim, p.claimed_by
     from stellar_payments p
 """
 _CLAIM = "select bridge_claim_payments(%s)"
@@ -41,7 +41,7 @@ class SeenPayment:
     receiver: str
     receiver_id: str | None
     asset: Asset
-    amount: int
+    amount: int  # Less any part that was used as a refund.
     memo: Memo
     tag: str | None
     claim: str | None
@@ -61,7 +61,7 @@ class SeenPayment:
             "asset": self.asset.code,
             "amount": format_amount(self.amount),
             "memo_type": self.memo.kind,
-            # A stranger's text: a terminal would obey an escape in it.
+            # A stranger's text: PostgreSQL cannot store a NUL.
             "memo": "".join(each if each.isprintable() else "?" for each in self.memo.written),
             "booked_as": self.claim,
         }
@@ -83,9 +83,12 @@ async def payments_named(connection: AsyncConnection, name: str) -> list[SeenPay
     return await payments_where(connection, "p.id = :id or p.id > :id || '-' and p.id < :id || '.'", id=name)
 
 
-def claim_payment(payment_id: str, was: str | None, claim: str, claimed_by: str | None) -> Write:
-    """Fails the transaction unless the payment is still claimed as `was`."""
-    return Write(_CLAIM, {"id": payment_id, "was": was, "claim": claim, "claimed_by": claimed_by})
+def claim_payment(
+    payment_id: str, amount: int, was: str | None, claim: str, claimed_by: str | None, *, uses: int = 0
+) -> Write:
+    """Fails the transaction unless the payment is still claimed as `was`, with this `amount` left of it."""
+    change = {"claim": claim, "claimed_by": claimed_by, "uses": uses}
+    return Write(_CLAIM, {"id": payment_id, "amount": amount, "was": was} | change)
 
 
 async def followed_account(connection: AsyncConnection, kind: Kind) -> str | None:

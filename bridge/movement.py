@@ -68,6 +68,9 @@ class Movement:
     urgent: bool = False  # An undo goes before new sends.
     closes: str | None = None  # The hold that `debit` is, if it is one.
     payer: str | None = None  # For a top-up: the company's account that pays.
+    not_after: float | None = None  # No envelope can land later than this, in seconds since 1970.
+    cap: int | None = None  # It waits while it would take `debit` above this.
+    has_waited: bool = False  # It has been through the line for a channel already.
 
     @property
     def tag(self) -> str:

@@ -91,10 +91,6 @@ class Bridge:
         """Make the payment impossible for good and return None; or find that it landed, and book it."""
         return await self._drive(movement, fence, cancelling=True, before_signing=_always)
 
-    async def require_up_to_date(self) -> None:
-        """Return once all that the network shows is on record, and no forgotten envelope can still land."""
-        await self.find(Kind.TREASURY, "")
-
     async def find(self, source: Kind, tag: str) -> list[Sighting]:
         """Ask the network what has left `source` under `tag`. Nothing is booked."""
         try:
@@ -136,7 +132,7 @@ class Bridge:
         for each in standing.sightings:
             if each.claimed_by == movement.key:
                 return sole_landing(each, standing.moved)
-        skips_line = attempt.has_slot or movement.urgent or cancelling
+        skips_line = attempt.has_slot or movement.urgent or movement.has_waited or cancelling
         try:
             async with nullcontext() if skips_line else self._turn():
                 return await attempt.run()

@@ -21,7 +21,7 @@ async def fill_gap(database: AsyncEngine, archive: Follower) -> None:
     """Read on through a follower whose Horizon has the missing ledgers."""
     async with database.begin() as connection:
         await connection.execute(text(_REWIND))  # A failed `skip_gap` has read past them.
-    await archive.catch_up()
+    await archive.outwait_the_quiet()  # After a restore, ending it takes the missing ledgers too.
 
 
 async def skip_gap(

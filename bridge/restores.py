@@ -49,9 +49,12 @@ _STATE = """
 """
 _CHANNELS = "select account from channels where status <> 'retired'"
 _CHANNEL = """
-    select greatest(sequence, surveyed), movement is not null,
-           (select cursor from stellar_feeds where kind = 'treasury')
+    select greatest(sequence, surveyed), movement is not null
     from channels where account = :account
+"""
+_UNLISTED = """
+    select hash from unnest(cast(:hashes as text[])) hash
+    where not exists (select from stellar_payments where id > hash || '-' and id < hash || '.') limit 1
 """
 _ADVANCE_CHANNEL = """
     update channels set surveyed = greatest(surveyed, :sequence),
@@ -85,7 +88,7 @@ class RestoreWatch:
     def __init__(self, database: AsyncEngine, horizon: Horizon, envelope_seconds: int) -> None:
         self._database = database
         self._horizon = horizon
-        self._envelope_seconds = envelope_seconds
+        self.envelope_seconds = envelope_seconds
         self._survey: _Survey | None = None
 
     async def review(self, latest: LedgerHeader, *, before_sending: bool) -> None:
@@ -96,7 +99,7 @@ class RestoreWatch:
             await self._begin_quiet(latest)
         elif restarted:
             # Copied files keep the database's identity, and an envelope in flight shows nowhere.
-            await self._run(_QUIET_AFTER_START, closed_at=latest.closed_at, seconds=self._envelope_seconds)
+            await self._run(_QUIET_AFTER_START, closed_at=latest.closed_at, seconds=self.envelope_seconds)
             await self.review(latest, before_sending=before_sending)
         elif quiet_until is None:
             # A machine that is put back to a snapshot gives neither sign, so each process asks the channels.
@@ -107,9 +110,12 @@ class RestoreWatch:
             await self._run(_END_QUIET, until=quiet_until)
             self._survey = _Survey((started_at, None), latest.sequence, done=True)
 
+    async def is_quiet(self) -> bool:
+        return bool(await self._run("select true from stellar_history where quiet_until is not null"))
+
     async def _begin_quiet(self, latest: LedgerHeader) -> None:
         async with self._database.begin() as connection:
-            await write_all(connection, [begin_quiet(latest.closed_at, self._envelope_seconds)])
+            await write_all(connection, [begin_quiet(latest.closed_at, self.envelope_seconds)])
 
     async def _all_channels(
         self,
@@ -146,16 +152,17 @@ class RestoreWatch:
 
     async def _is_on_record(self, account: str, on_network: int) -> bool:
         # Read after the network: a live worker commits its slot before the network can show it used.
-        ((sequence, in_use, _),) = await self._run(_CHANNEL, account=account)
+        ((sequence, in_use),) = await self._run(_CHANNEL, account=account)
         return bool(on_network <= sequence + in_use)
 
     async def _catch_up(self, account: str, on_network: int) -> bool:
         """Book the fees of the transactions that we forgot, once the feed is shown to hold their payments."""
-        ((sequence, _, cursor),) = await self._run(_CHANNEL, account=account)
+        ((sequence, _),) = await self._run(_CHANNEL, account=account)
         if on_network > sequence:
             forgotten = await self._forgotten(account, sequence, on_network)
             # Horizon's servers lag one another, and a short page of payments does not say how far it reaches.
-            if any(each.position >= int(cursor) and payments_in(each) for each in forgotten):
+            paid = [each.hash for each in forgotten if any(tag for _, tag in payments_in(each))]
+            if await self._run(_UNLISTED, hashes=paid):
                 raise Unavailable(f"{self._horizon.name} does not yet list the payments of channel {account}")
             fees = [fee_entry(each, Kind.CHANNELS) for each in forgotten if each.fee_payer == account]
             async with self._database.begin() as connection:

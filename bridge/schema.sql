@@ -37,10 +37,14 @@ create table stellar_payments (
     claim text check (claim in (
         'movement', 'deposit', 'suspense', 'top_up', 'foreign', 'outside', 'refund', 'returned', 'assigned'
     )),
-    claimed_by text
+    claimed_by text,
+    used bigint,  -- of one in suspense: the part that has gone to payouts as their refund
+    noticed boolean  -- by whoever looks for refunds
 ) with (fillfactor = 90);
 create index on stellar_payments (tag) where tag is not null;
 create index unbooked on stellar_payments (operation) where successful and claim is null;
+create index unnoticed on stellar_payments (id) where claim = 'suspense' and noticed is null;
+create index on stellar_payments (asset) where claim = 'foreign';
 create index in_suspense on stellar_payments (sender, memo) where claim = 'suspense';
 create index on stellar_payments (receiver_id) where claim = 'suspense';
 
@@ -50,13 +54,14 @@ create table movements (
     reference text collate "C" not null,
     kind text not null,
     source_kind text not null,  -- the ledger account that pays
+    anchor text,  -- the one that it funds, if any
     destination text collate "C" not null,
     asset text not null,
     amount bigint not null check (amount > 0),
     memo text collate "C" not null,
     tag text collate "C" not null,
     status text not null default 'open' check (status in ('open', 'landed', 'cancelled')),
-    short_of_funds boolean not null default false,
+    held_back text check (held_back in ('funds', 'cap')),
     transaction text
 ) with (fillfactor = 85);
 create index on movements using hash (reference);
@@ -98,50 +103,66 @@ create function database_identity() returns text language sql as $$
     )
 $$;
 
+-- An open movement that has no slot may come back with another destination, as after a failover.
 create function bridge_record_movements(wanted jsonb) returns void language sql as $$
-    insert into movements (key, reference, kind, source_kind, destination, asset, amount, memo, tag)
-    select key, reference, kind, source_kind, destination, asset, amount, memo, tag
-    from jsonb_populate_recordset(null::movements, wanted) on conflict do nothing
+    insert into movements as m (key, reference, kind, source_kind, anchor, destination, asset, amount, memo, tag)
+    select distinct on (key) key, reference, kind, source_kind, anchor, destination, asset, amount, memo, tag
+    from jsonb_populate_recordset(null::movements, wanted)
+    on conflict (key) do update set anchor = excluded.anchor, destination = excluded.destination, memo = excluded.memo
+    where m.status = 'open' and (m.anchor, m.destination, m.memo) is distinct from (excluded.anchor, excluded.destination, excluded.memo)
 $$;
 
--- Give each movement a channel, if its funds are free. Whoever holds a channel has those funds earmarked.
+-- Give each movement a channel, if its funds are free and its anchor is under its cap.
+-- Whoever holds a channel has those funds earmarked, and counts towards that cap.
 create function bridge_take_slots(wanted jsonb) returns void language plpgsql as $$
 declare
     request record;
-    free_funds jsonb;
+    funds jsonb;  -- what each of our accounts can still pay, and what each anchor will have of ours
     free_channels text[];
     taken integer := 0;
-    short boolean;
+    hindrance text;
 begin
     perform pg_advisory_xact_lock('channels'::regclass::oid::bigint);
     perform bridge_record_movements(wanted);
-    select coalesce(jsonb_object_agg(purse, funds), '{}') into free_funds from (
-        select purse, sum(funds) as funds from (
-            select kind || ' ' || asset as purse, balance as funds
+    with earmarked as (select m.* from channels c join movements m on m.key = c.movement)
+    select coalesce(jsonb_object_agg(purse, amount), '{}') into funds from (
+        select purse, sum(amount) as amount from (
+            select kind || ' ' || asset as purse, balance as amount
             from ledger_accounts where owner = '' and kind in ('treasury', 'escrow')
             union all
-            select m.source_kind || ' ' || m.asset, -m.amount from channels c join movements m on m.key = c.movement
+            select 'anchor ' || owner || ' ' || asset, balance from ledger_accounts
+            where kind = 'anchor' and owner = any(array(select w ->> 'anchor' from jsonb_array_elements(wanted) w))
+            union all
+            select source_kind || ' ' || asset, -amount from earmarked
+            union all
+            select 'anchor ' || anchor || ' ' || asset, amount from earmarked where anchor is not null
         ) parts group by purse
     ) purses;
     free_channels := array(
         select account from channels where movement is null and status = 'active'
-        order by number limit jsonb_array_length(wanted)
+        order by number limit jsonb_array_length(wanted) for no key update  -- against one being retired
     );
     for request in
-        select m.key, m.amount, m.source_kind, m.source_kind || ' ' || m.asset as purse
+        select m.key, m.amount, m.source_kind, (w.movement ->> 'cap')::numeric as cap,
+               m.source_kind || ' ' || m.asset as purse, concat('anchor ', m.anchor, ' ', m.asset) as anchor
         from jsonb_array_elements(wanted) with ordinality w (movement, position)
         join movements m on m.key = w.movement ->> 'key'
         where m.status = 'open' and not exists (select from channels c where c.movement = m.key)
         order by w.movement -> 'urgent' desc, w.position
     loop
-        -- A top-up is paid from an account that is not in our books.
-        short := request.source_kind <> 'capital' and coalesce((free_funds -> request.purse)::numeric, 0) < request.amount;
-        update movements set short_of_funds = short where key = request.key and short_of_funds <> short;
-        continue when short or taken = cardinality(free_channels);
+        hindrance := case
+            when request.source_kind = 'capital' then null  -- a top-up, from an account that is not in our books
+            when coalesce((funds -> request.purse)::numeric, 0) < request.amount then 'funds'
+            when coalesce((funds -> request.anchor)::numeric, 0) + request.amount > request.cap then 'cap'
+        end;
+        update movements set held_back = hindrance where key = request.key and held_back is distinct from hindrance;
+        continue when hindrance is not null or taken = cardinality(free_channels);
         taken := taken + 1;
         update channels set movement = request.key where account = free_channels[taken];
-        free_funds := free_funds
-            || jsonb_build_object(request.purse, (free_funds -> request.purse)::numeric - request.amount);
+        funds := funds || jsonb_build_object(
+            request.purse, (funds -> request.purse)::numeric - request.amount,
+            request.anchor, coalesce((funds -> request.anchor)::numeric, 0) + request.amount
+        );
     end loop;
 end $$;
 
@@ -151,9 +172,8 @@ begin
     perform bridge_record_movements(closed);
     update channels set movement = null, sequence = greatest(sequence, surveyed, c.spent)
     from jsonb_to_recordset(closed) c (key text, spent bigint) where movement = c.key;
-    update movements m set status = c.status, transaction = c.transaction, destination = c.destination, memo = c.memo
-    from jsonb_to_recordset(closed) c (key text, status text, transaction text, destination text, memo text)
-    where m.key = c.key;
+    update movements m set status = c.status, transaction = c.transaction
+    from jsonb_to_recordset(closed) c (key text, status text, transaction text) where m.key = c.key;
     perform bridge_claim_payments(jsonb_path_query_array(closed, '$[*].payment'));
 end $$;
 
@@ -162,9 +182,9 @@ create function bridge_claim_payments(claims jsonb) returns void language plpgsq
 declare
     claimed integer;
 begin
-    update stellar_payments p set claim = c.claim, claimed_by = c.claimed_by
-    from jsonb_to_recordset(claims) c (id text, was text, claim text, claimed_by text)
-    where p.id = c.id and p.claim is not distinct from c.was;
+    update stellar_payments p set claim = c.claim, claimed_by = c.claimed_by, used = coalesce(p.used, 0) + c.uses
+    from jsonb_to_recordset(claims) c (id text, was text, amount bigint, claim text, claimed_by text, uses bigint)
+    where p.id = c.id and p.claim is not distinct from c.was and p.amount - coalesce(p.used, 0) = c.amount;
     get diagnostics claimed = row_count;
     if claimed <> jsonb_array_length(claims) then
         raise check_violation using message = 'the payment has just been booked as something else';

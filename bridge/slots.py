@@ -10,12 +10,13 @@ from bridge.envelopes import Envelope, Slot
 from bridge.errors import NotYet
 from bridge.history import claim_payment
 from bridge.movement import Movement
+from ledger import Kind
 from ledger.batching import Batcher, Write, query
 
 _READ = """
     select json_agg(json_build_array(
         (select quiet_until is not null from stellar_history),
-        m.status, m.short_of_funds, c.account, c.sequence + 1, c.surveyed,
+        m.status, m.held_back, c.account, c.sequence + 1, c.surveyed,
         (
             select json_agg(json_build_array(e.hash, e.pays, e.max_time, e.xdr) order by e.id)
             from envelopes e
@@ -77,7 +78,7 @@ class Sighting(NamedTuple):
 class Standing:
     quiet: bool
     status: str | None
-    short_of_funds: bool
+    held_back: str | None
     slot: Slot | None
     surveyed: int  # How far the slot's channel was caught up after a restore.
     envelopes: list[Envelope]  # For the present slot, oldest first.
@@ -113,19 +114,19 @@ class Slots:
             Standing(
                 quiet,
                 status,
-                bool(short),
+                held_back,
                 Slot(channel, sequence) if channel else None,
                 surveyed or 0,
                 [Envelope(*each) for each in envelopes or ()],
                 [_sighting(*each) for each in sightings or ()],
             )
-            for quiet, status, short, channel, sequence, surveyed, envelopes, sightings in rows
+            for quiet, status, held_back, channel, sequence, surveyed, envelopes, sightings in rows
         ]
 
 
 def take_slot(movement: Movement) -> Write:
     """Asks for a slot. Read the movement's standing afterwards to learn whether it got one."""
-    return Write(_TAKE, _row(movement) | {"urgent": movement.urgent})
+    return Write(_TAKE, _row(movement) | {"urgent": movement.urgent, "cap": movement.cap})
 
 
 def close_slot(
@@ -139,7 +140,7 @@ def close_slot(
     evidence = {}
     if landed:
         claim = claim_payment(
-            landed.id, landed.claim, "movement" if movement.debit else "top_up", movement.key
+            landed.id, movement.amount, landed.claim, "movement" if movement.debit else "top_up", movement.key
         )
         evidence = {"transaction": landed.transaction, "payment": claim.row}
     return Write(_CLOSE, _row(movement) | evidence | {"status": status, "spent": spent})
@@ -161,6 +162,7 @@ def _row(movement: Movement) -> dict[str, Any]:
         "reference": movement.reference,
         "kind": movement.kind,
         "source_kind": movement.source.kind,
+        "anchor": movement.debit.owner if movement.debit and movement.debit.kind is Kind.ANCHOR else None,
         "destination": movement.destination,
         "asset": movement.source.asset,
         "amount": movement.amount,

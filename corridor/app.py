@@ -14,8 +14,10 @@ from corridor.database.private import private_server
 from corridor.errors import CorridorError
 from corridor.identities import Identities
 from corridor.pauses import Pauses
-from corridor.payouts.recipients import Recipients
+from corridor.payouts.details import DetailsStore
+from corridor.payouts.returns import RETURN
 from corridor.payouts.saga import PAYOUT
+from corridor.payouts.sealing import Seal
 from corridor.saga import Engine, Retries
 from corridor.settings import Settings, required
 from corridor.treasury.saga import TREASURY_MOVE
@@ -29,18 +31,18 @@ class Corridor:
         self.settings = settings
         self.database = database
         self.identities = Identities(required(settings.hash_key, "hash_key").get_secret_value())
-        self.recipients = Recipients(database)
+        self.details = DetailsStore(database, Seal(settings))
         self.pauses = Pauses(database)
         self.engine = Engine(
             database,
-            [PAYOUT, TREASURY_MOVE],
+            [PAYOUT, RETURN, TREASURY_MOVE],
             self,
             lease_seconds=settings.lease_seconds,
             retries=Retries(undo_attempts=settings.saga_undo_retries),
         )
         self._cleanup = cleanup
         cleanup.push_async_exit(self.engine)
-        cleanup.push_async_callback(self.recipients.close)
+        cleanup.push_async_callback(self.details.close)
         cleanup.push_async_callback(self.pauses.close)
 
     @cached_property

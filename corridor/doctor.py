@@ -102,7 +102,7 @@ async def _people(app: Corridor) -> str:
         raise CorridorError(
             f"decisions about money take two people, and {active} can sign in: run `corridor user add`"
         )
-    return f"{active} can sign in; decisions about money take two"
+    return f"{active} can sign in; decisions about money take two, so keep a third in reserve"
 
 
 async def _pauses(app: Corridor) -> str:
@@ -138,7 +138,7 @@ async def _horizon(app: Corridor) -> str:
 
 
 async def _history(app: Corridor) -> str:
-    await app.rails.bridge.require_up_to_date()
+    await app.rails.bridge.follower.catch_up()
     async with app.database.connect() as connection:
         if unbooked := await unbooked_payments(connection, limit=1):
             raise CorridorError(
@@ -191,10 +191,11 @@ async def _fees(app: Corridor) -> str:
 
 async def _route(app: Corridor, name: str) -> str:
     route = app.settings.routes[name]
-    await app.rails.anchors[route.anchor].check(app.settings.asset(route.asset))
+    for anchor in route.anchors:
+        await app.rails.gate(anchor).insist(lambda each: each.check(app.settings.asset(route.asset)))
     if route.leaves_hub:
         await far_side_of(app).look_up("0" * 64)
-    return f"{route.anchor} lets us log in, and takes {route.asset}"
+    return f"we can log in to {', '.join(route.anchors)}, and pay in {route.asset}"
 
 
 async def _scalar(app: Corridor, sql: str) -> Any:

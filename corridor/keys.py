@@ -1,12 +1,11 @@
 """Our Stellar accounts as the settings give them, and what signs for each."""
 
-import pkgutil
-
 from pydantic import SecretStr
 from stellar_sdk import Keypair, StrKey
 
 from bridge.signing import LocalSigner, PluggedSigner, Signer, channel_keypair
 from corridor.errors import CorridorError
+from corridor.plug_ins import plug_in
 from corridor.settings import Settings, required
 
 
@@ -28,7 +27,7 @@ class Keys:
         self.signer: Signer = LocalSigner(self._local, self._seed)
         if self._plugged:
             self.signer = PluggedSigner(
-                _plug_in(required(settings.signer, "signer")), self._plugged, self.signer
+                plug_in("signer", required(settings.signer, "signer")), self._plugged, self.signer
             )
 
     def channel(self, number: int) -> str:
@@ -51,13 +50,3 @@ def keypair(secret: SecretStr | None, name: str) -> Keypair:
         return Keypair.from_secret(required(secret, name).get_secret_value())
     except ValueError:
         raise CorridorError(f"{name} is not a Stellar secret key") from None  # The SDK's error quotes it.
-
-
-def _plug_in(name: str) -> Signer:
-    try:
-        signer: Signer = pkgutil.resolve_name(name)()
-    except (ImportError, AttributeError) as error:
-        raise CorridorError(f"the signer {name} cannot be loaded: {error}") from None
-    except Exception as error:
-        raise CorridorError(f"the signer {name} failed to start with {type(error).__name__}") from None
-    return signer

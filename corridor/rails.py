@@ -5,7 +5,8 @@ from contextlib import AsyncExitStack
 import aiohttp
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from anchors import Anchor
+from anchors import Anchor, Unavailable
+from anchors.sep6 import Sep6Anchor
 from anchors.sep10 import Identity
 from anchors.sep31 import Sep31Anchor
 from bridge.bookkeeping import Bookkeeper
@@ -13,9 +14,12 @@ from bridge.far_side import FarSide
 from bridge.horizon import Horizon
 from bridge.http import JsonServer
 from bridge.mover import Bridge
+from corridor.anchor_gate import AnchorGate
 from corridor.customers import owners_of
+from corridor.errors import CorridorError
 from corridor.keys import Keys
-from corridor.settings import Settings, required
+from corridor.plug_ins import plug_in
+from corridor.settings import AnchorSettings, Settings, required
 
 
 class Rails:
@@ -48,9 +52,33 @@ class Rails:
         far_url = settings.far_side_url
         self.far_side = FarSide(JsonServer(session, "the far side", far_url)) if far_url else None
         identity = Identity(keys.treasury, network, self.signer.sign)
-        self.anchors: dict[str, Anchor] = {}
-        for name, each in settings.anchors.items():
-            self.anchors[name] = anchor = Sep31Anchor(
-                session, name, each.home_domain, identity, pinned_key=each.signing_key
-            )
+        self.anchors = {
+            name: _anchor(name, each, session, identity) for name, each in settings.anchors.items()
+        }
+        self._gates = {name: AnchorGate(name, each) for name, each in self.anchors.items()}
+        for anchor in self.anchors.values():
             cleanup.push_async_callback(anchor.close)
+
+    def gate(self, name: str) -> AnchorGate:
+        if name not in self._gates:
+            raise Unavailable(f"{name} is no longer in corridor.toml")
+        return self._gates[name]
+
+
+def _anchor(
+    name: str, settings: AnchorSettings, session: aiohttp.ClientSession, identity: Identity
+) -> Anchor:
+    if settings.adapter is not None:
+        adapter = plug_in("adapter", settings.adapter, name=name, options=settings.options, session=session)
+        if not isinstance(adapter, Anchor):
+            raise CorridorError(f"the adapter {settings.adapter} is not an `anchors.Anchor`")
+        return adapter
+    return (Sep6Anchor if settings.protocol == "sep6" else Sep31Anchor)(
+        session,
+        name,
+        str(settings.home_domain),
+        identity,
+        pinned_key=settings.signing_key,
+        funding_method=settings.funding_method,
+        field_names=settings.field_names,
+    )

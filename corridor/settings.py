@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
+    AliasChoices,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -18,8 +19,9 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from anchors import Method
 from corridor.errors import CorridorError
-from ledger import MAX_AMOUNT, Asset, InvalidAmount, parse_amount
+from ledger import MAX_AMOUNT, UNIT, Asset, InvalidAmount, parse_amount
 
 Value = TypeVar("Value")
 
@@ -28,6 +30,14 @@ TESTNET = "Test SDF Network ; September 2015"
 TESTNET_HORIZON = "https://horizon-testnet.stellar.org"
 MOST_FILE_BYTES = 1_000_000
 LONGEST_ENVELOPE_SECONDS = 60
+
+_USUAL: dict[str, dict[str, str]] = {
+    "MXN": {"method": Method.CLABE, "country": "MX"},
+    "NGN": {"method": Method.NUBAN, "country": "NG"},
+    "EUR": {"method": Method.IBAN},
+    "BRL": {"method": Method.PIX, "country": "BR"},
+    "KES": {"method": Method.MOBILE_MONEY, "country": "KE"},
+}
 
 
 def _amount(value: object) -> int:
@@ -46,6 +56,11 @@ def http_url(value: str) -> str:
     return value.strip()
 
 
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+ImportName = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
 Amount = Annotated[int, BeforeValidator(_amount)]
 Url = Annotated[str, AfterValidator(http_url)]
 Address = Annotated[str, Field(pattern="^G[A-Z2-7]{55}$")]
@@ -58,20 +73,58 @@ class _Section(BaseModel):
 
 
 class AnchorSettings(_Section):
-    home_domain: str = Field(pattern=r"^[A-Za-z0-9.-]+(:[0-9]{1,5})?$")
+    home_domain: str | None = Field(default=None, pattern=r"^[A-Za-z0-9.-]+(:[0-9]{1,5})?$")
+    protocol: Literal["sep31", "sep6"] = "sep31"
     signing_key: Address | None = None
+    funding_method: str | None = None
+    field_names: dict[str, str] = {}
+    adapter: ImportName | None = None
+    options: dict[str, Any] = Field(default={}, repr=False)  # The adapter's.
+    max_outstanding: Amount = 100_000 * UNIT
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.home_domain is None) == (self.adapter is None):
+            raise ValueError("give either home_domain or adapter")
+        others = {"protocol", "signing_key", "funding_method", "field_names"} if self.adapter else {"options"}
+        if unused := sorted(others & self.model_fields_set):
+            raise ValueError(f"{unused[0]} means nothing {'with' if self.adapter else 'without'} an adapter")
+        return self
 
 
 class Route(_Section):
     asset: str
-    currency: Literal["MXN", "NGN"]  # Those whose account numbers we can check.
-    anchor: str
+    currency: str = Field(pattern="^[A-Z]{3}$")
+    method: Method
+    country: str | None = Field(default=None, pattern="^[A-Z]{2}$")
+    anchors: Annotated[list[str], BeforeValidator(_listed)] = Field(
+        min_length=1, validation_alias=AliasChoices("anchor", "anchors")
+    )
     fee: Amount = 0
+    fee_percent: Amount = Field(default=0, le=100 * UNIT)
     min_amount: Amount = 1
     max_amount: Amount = MAX_AMOUNT
     leaves_hub: bool = False
     deadline_seconds: Seconds = 24 * 3600
+    info_seconds: Seconds = 7 * 24 * 3600
+    return_seconds: Seconds = 7 * 24 * 3600
     fund_within_seconds: Seconds | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_method(cls, values: Any) -> Any:
+        usual = _USUAL.get(str(values.get("currency"))) if isinstance(values, dict) else None
+        return usual | values if usual else values
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.method is Method.MOBILE_MONEY and self.country is None:
+            raise ValueError("a mobile money route needs its country")
+        return self
+
+    def fee_for(self, amount: int) -> int:
+        """The percentage is rounded down, in the customer's favour, and only here."""
+        return self.fee + amount * self.fee_percent // (100 * UNIT)
 
 
 class Settings(_Section):
@@ -80,11 +133,12 @@ class Settings(_Section):
     horizon_url: Url | None = None
     network_passphrase: str | None = None
     far_side_url: Url | None = None
+    callback_url: Url | None = None
     assets: dict[Annotated[str, Field(pattern="^[A-Za-z0-9]{1,12}$")], Address] = {}  # Code to issuer.
     anchors: dict[Name, AnchorSettings] = {}
     routes: dict[Name, Route] = {}
 
-    signer: str | None = Field(default=None, pattern=r"^[\w.]+:[\w.]+$")
+    signer: ImportName | None = None
     treasury: Address | None = None  # These three are for accounts whose keys the signer holds.
     escrow: Address | None = None
     top_up_account: Address | None = None
@@ -99,6 +153,8 @@ class Settings(_Section):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     hash_key: SecretStr | None = Field(default=None, min_length=32)
+    recipient_key: SecretStr | None = Field(default=None, min_length=32)
+    other_recipient_key: SecretStr | None = Field(default=None, min_length=32)
     treasury_secret: SecretStr | None = None
     escrow_secret: SecretStr | None = None
     top_up_secret: SecretStr | None = None
@@ -117,10 +173,11 @@ class Settings(_Section):
         for name, route in self.routes.items():
             if route.asset not in self.assets:
                 raise ValueError(f"route {name} names the asset {route.asset!r}, which is not under [assets]")
-            if route.anchor not in self.anchors:
-                raise ValueError(
-                    f"route {name} names the anchor {route.anchor!r}, which is not under [anchors]"
-                )
+            for anchor in route.anchors:
+                if anchor not in self.anchors:
+                    raise ValueError(
+                        f"route {name} names the anchor {anchor!r}, which is not under [anchors]"
+                    )
             if not 0 < route.min_amount <= route.max_amount:
                 raise ValueError(f"route {name} needs a min_amount above zero and not above its max_amount")
             if route.leaves_hub and self.is_public:
@@ -194,13 +251,19 @@ def load(home: Path | None = None, *, environment: bool = True) -> Settings:
         )
     secrets = _read(home / "secrets.toml")
     try:
-        return Settings.model_validate(secrets | _read(file) | variables | {"home": home})
+        return Settings.model_validate(_merged(secrets, _read(file)) | variables | {"home": home})
     except ValidationError as error:
         place, cause = _problem(error)
         if place and place[0] in variables:
             raise CorridorError(f"CORRIDOR_{'.'.join(place).upper()}: {cause}") from None
         source = home / "secrets.toml" if place and place[0] in secrets else file
         raise CorridorError(": ".join(filter(None, [str(source), ".".join(place), cause]))) from None
+
+
+def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Table by table, so that an adapter's secret options can stand in secrets.toml."""
+    both = [name for name in over if isinstance(over[name], dict) and isinstance(under.get(name), dict)]
+    return under | over | {name: _merged(under[name], over[name]) for name in both}
 
 
 def check(values: dict[str, Any]) -> None:

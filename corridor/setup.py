@@ -57,7 +57,10 @@ async def init_home(
     async with open_database(settings) as database:
         await schema.create_if_empty(database)
         async with open_corridor(settings) as app:
-            await open_accounts(app, channels=channels or len(await list_channels(app)) or _FIRST_CHANNELS)
+            existing_channels = len(await list_channels(app))
+            if existing_channels and (channels or 0) > existing_channels:
+                raise CorridorError("the channels are set up: add more with `corridor channel set`")
+            await open_accounts(app, channels=0 if existing_channels else channels or _FIRST_CHANNELS)
             return await show_treasury(app)
 
 

@@ -5,7 +5,9 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
-from bridge.history import movements_for
+from bridge.history import SeenPayment, movements_for, payments_where
+from bridge.movement import source_tag
+from corridor.identities import source_id
 from corridor.saga import SagaView, Status
 from ledger import format_amount
 from ledger.reports import BookedEntry
@@ -26,6 +28,12 @@ async def trail_of(connection: AsyncConnection, reference: str) -> Json:
         ],
         "entries": [_entry(each) for each in await ledger.entries_for(connection, reference)],
     }
+
+
+async def payments_under(connection: AsyncConnection, reference: str) -> list[SeenPayment]:
+    """What the network shows of it, booked or not."""
+    tags = [f"hash:{reference}", source_tag(source_id(reference))]
+    return await payments_where(connection, "p.tag = any(:tags)", tags=tags)
 
 
 def reason_of(saga: SagaView) -> str | None:

@@ -1,4 +1,4 @@
-"""The worker process: drives sagas, follows the network for deposits, and keeps the channels up."""
+"""The worker process: drives sagas, follows the network, watches payouts, and keeps channels up."""
 
 import asyncio
 
@@ -6,6 +6,7 @@ import structlog
 
 from bridge import Unavailable
 from corridor.app import Corridor
+from corridor.payouts.watching import keep_watching, look_at_those_due
 from corridor.saga import Worker
 
 log = structlog.get_logger()
@@ -31,8 +32,11 @@ async def work(app: Corridor, *, until_idle: bool = False, stop: asyncio.Event |
         beside = [
             tasks.create_task(bridge.follower.run(app.settings.deposit_poll_seconds)),
             tasks.create_task(bridge.channels.keep_up(app.settings.deposit_poll_seconds)),
+            tasks.create_task(keep_watching(app)),
             tasks.create_task(drain_when_stopped()),
         ]
+        if until_idle:  # It may be gone before the first round.
+            await look_at_those_due(app)
         await worker.run(until_idle=until_idle)
         for task in beside:
             task.cancel()

@@ -1,4 +1,4 @@
-"""`corridor payout`"""
+"""`corridor payout`, `corridor quote` and `corridor rekey`"""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from corridor.app import Corridor
 
 commands = group("Create payouts and follow them.")
+beside = group()
 
 _NOT_CANCELLED = {
     "too_late": "too late: the anchor was already funded, so the payout goes on",
@@ -18,21 +19,42 @@ _NOT_CANCELLED = {
 }
 
 
+Route = Annotated[str, typer.Option(help="A route in corridor.toml.")]
+Amount = Annotated[str | None, typer.Option(help="What is sent on Stellar. The fee comes on top.")]
+BankCode = Annotated[
+    str | None, typer.Option(help="A NUBAN's bank, an IBAN's BIC, or a mobile money provider.")
+]
+Fields = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be given again.")]
+
+
 @commands.command()
 def create(
     customer: Annotated[str, typer.Option(help="Whose balance pays.")],
-    route: Annotated[str, typer.Option(help="A route in corridor.toml.")],
-    amount: Annotated[str, typer.Option(help="What is sent on Stellar. The fee comes on top.")],
+    route: Route,
     key: Annotated[str, typer.Option(help="Idempotency key: the same one never pays twice.")],
     name: Annotated[str, typer.Option(help="The recipient's name.")],
-    account: Annotated[str, typer.Option(help="The recipient's CLABE or NUBAN.")],
-    bank_code: Annotated[str | None, typer.Option(help="The recipient's bank, for a NUBAN.")] = None,
+    account: Annotated[str, typer.Option(help="A CLABE, NUBAN, IBAN, PIX key or mobile number.")],
+    amount: Amount = None,
+    bank_code: BankCode = None,
+    quote: Annotated[
+        str | None, typer.Option(help="A firm one from `corridor quote`, instead of --amount.")
+    ] = None,
+    min_receive: Annotated[
+        str | None, typer.Option(help="Refuse it unless this much is sure to arrive.")
+    ] = None,
+    sender: Annotated[str | None, typer.Option(help="The person whom the customer pays for.")] = None,
+    sender_id: Annotated[str | None, typer.Option(help="Your own id for that person.")] = None,
+    recipient_field: Fields = None,
+    sender_field: Fields = None,
+    metadata: Fields = None,
     as_json: AsJson = False,
 ) -> None:
     """Hold the funds and create a payout, which a worker then runs."""
     from corridor.payouts.creation import PayoutRequest, create_payout
     from corridor.payouts.views import get_payout
 
+    if amount is None and quote is None:
+        raise typer.BadParameter("give --amount or --quote")
     request = PayoutRequest(
         customer=customer,
         route=route,
@@ -41,10 +63,38 @@ def create(
         name=name,
         account=account,
         bank_code=bank_code,
+        quote=quote,
+        min_receive=min_receive,
+        sender=sender,
+        sender_id=sender_id,
+        recipient_fields=_pairs(recipient_field),
+        sender_fields=_pairs(sender_field),
+        metadata=_pairs(metadata),
     )
 
     async def action(app: "Corridor") -> dict[str, Any]:
         return await get_payout(app, await create_payout(app, request))
+
+    print_record(with_corridor(action), as_json, **TRAIL)
+
+
+@commands.command()
+def supply(
+    payout_id: Annotated[str, typer.Argument(metavar="ID")],
+    recipient_field: Fields = None,
+    sender_field: Fields = None,
+    transaction_field: Fields = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give the anchor the fields that a payout says are missing."""
+    from corridor.payouts.details import supply_details
+    from corridor.payouts.views import get_payout
+
+    recipient, sender, transaction = map(_pairs, (recipient_field, sender_field, transaction_field))
+
+    async def action(app: "Corridor") -> dict[str, Any]:
+        await supply_details(app, payout_id, recipient=recipient, sender=sender, transaction=transaction)
+        return await get_payout(app, payout_id)
 
     print_record(with_corridor(action), as_json, **TRAIL)
 
@@ -91,3 +141,54 @@ def cancel(
     if payout["cancellation"] != "cancelled":
         typer.echo(f"error: {_NOT_CANCELLED[payout['cancellation']]}", err=True)
         raise typer.Exit(1)
+
+
+@beside.command("quote")
+def quote_(
+    route: Route,
+    amount: Amount = None,
+    receive: Annotated[str | None, typer.Option(help="What is to arrive, instead of --amount.")] = None,
+    customer: Annotated[
+        str | None, typer.Option(help="With --name and --account, for a firm SEP-6 quote.")
+    ] = None,
+    name: str | None = None,
+    account: str | None = None,
+    bank_code: BankCode = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a payout would be charged, and what would arrive."""
+    from corridor.customers import customer_name
+    from corridor.payouts.creation import recipient_of
+    from corridor.payouts.quotes import get_quote
+
+    if (amount is None) == (receive is None):
+        raise typer.BadParameter("give either --amount or --receive")
+    if (name or account) and not (customer and name and account):
+        raise typer.BadParameter("give --customer, --name and --account together")
+
+    async def action(app: "Corridor") -> dict[str, Any]:
+        recipient_id, way = None, app.settings.route(route)
+        if customer and name and account:
+            whose = customer_name(customer)
+            recipient_id = recipient_of(app, whose, way.method, way.country, name, account, bank_code).id
+        return await get_quote(app, route=route, amount=amount, receive=receive, recipient_id=recipient_id)
+
+    print_record(with_corridor(action), as_json)
+
+
+@beside.command()
+def rekey(as_json: AsJson = False) -> None:
+    """Encrypt every payout's details under recipient_key. Exits 1 if some are under a key that is not set."""
+    from corridor.payouts import details
+
+    result = with_corridor(details.rekey)
+    print_record(result, as_json)
+    raise typer.Exit(1 if result["unreadable"] else 0)
+
+
+def _pairs(typed: list[str] | None) -> dict[str, str]:
+    pairs = [each.partition("=") for each in typed or ()]
+    found = {name.strip(): value for name, sign, value in pairs if sign}
+    if len(found) != len(pairs):
+        raise typer.BadParameter("give each field once, as NAME=VALUE")
+    return found

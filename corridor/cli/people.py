@@ -72,7 +72,7 @@ def list_proposals(as_json: AsJson = False) -> None:
     """List the open ones, oldest first."""
     from corridor.operators import approvals
 
-    columns = ["id", "created_at", "proposer", "action", "arguments", "reason"]
+    columns = ["id", "created_at", "proposer", "action", "summary", "reason"]
     print_list(with_corridor(approvals.list_proposals), as_json, columns)
 
 

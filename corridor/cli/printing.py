@@ -79,4 +79,5 @@ def _cell(value: object) -> str:
         case list() | tuple():
             more = f" and {len(value) - _MOST_LISTED} more" if len(value) > _MOST_LISTED else ""
             return ", ".join(map(_cell, value[:_MOST_LISTED])) + more
-    return str(value)
+    shown = str(value)  # It may be a stranger's text, and a terminal obeys an escape.
+    return shown if shown.isprintable() else "".join(each if each.isprintable() else "?" for each in shown)

@@ -34,7 +34,7 @@ def init(
     ] = None,
     escrow: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Likewise.")] = None,
     channels: Annotated[
-        int | None, typer.Option(min=1, max=1500, help="At least this many; 16 at first.")
+        int | None, typer.Option(min=1, max=1500, help="How many to begin with; 16 by default.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

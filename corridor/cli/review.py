@@ -59,6 +59,7 @@ def show(saga_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson 
         "envelopes": ["kind", "hash", "pays", "expires_at"],
         "on_the_network": PAYMENT,
         "refunds": PAYMENT,
+        "learned": ["at", "source", "fact"],
         "decisions": ["at", "action", "person", "approver", "reason"],
     }
     print_record(with_corridor(lambda app: show_review(app, saga_id)), as_json, **tables)

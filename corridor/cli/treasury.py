@@ -121,6 +121,19 @@ def return_(
 
 
 @commands.command()
+def cancel(
+    move_id: Annotated[str, typer.Argument(metavar="ID")],
+    reason: Reason,
+    user: User = None,
+    as_json: AsJson = False,
+) -> None:
+    """Ask for a move to be stopped. It ends `completed` if that came too late."""
+    from corridor.treasury.actions import CancelMove
+
+    decide(CancelMove(move=move_id), user, reason, as_json, **TRAIL)
+
+
+@commands.command()
 def assign(
     payment: Payment,
     reason: Reason,

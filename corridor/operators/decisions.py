@@ -20,8 +20,8 @@ from ledger.batching import Write, write_all
 Json = dict[str, Any]
 
 _PROPOSE = """
-    insert into proposals (action, arguments, reason, proposer)
-    values (:action, :arguments, :reason, :person) returning id
+    insert into proposals (action, arguments, summary, reason, proposer)
+    values (:action, :arguments, :summary, :reason, :person) returning id
 """
 
 
@@ -41,7 +41,8 @@ class Action(ABC):
     @abstractmethod
     async def carry_out(self, app: Corridor, decision: Decision) -> Json: ...
 
-    def shown(self) -> Json:
+    async def summary(self, app: Corridor) -> Json:
+        """What the approver is shown."""
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
 
@@ -53,12 +54,13 @@ async def decide(app: Corridor, credentials: Credentials | None, action: Action,
         return {"proposal": None} | await action.carry_out(app, decision)
     if decision.person is None:
         raise CorridorError("this takes two people, and there are no users: run `corridor user add`")
+    summary = await action.summary(app)
+    stored = {"arguments": orjson.dumps(vars(action)).decode(), "summary": orjson.dumps(summary).decode()}
     async with app.database.begin() as connection:
-        arguments = orjson.dumps(vars(action)).decode()
-        number = await connection.scalar(text(_PROPOSE), vars(decision) | {"arguments": arguments})
+        number = await connection.scalar(text(_PROPOSE), vars(decision) | stored)
         proposed = Decision("proposal.made", decision.reason, decision.person, proposal=number)
         await write_all(connection, [proposed.line(f"proposal {number}", action=action.action)])
-    return {"proposal": number, "action": action.action, "arguments": action.shown()}
+    return {"proposal": number, "action": action.action, "summary": summary}
 
 
 async def second_person_rule(app: Corridor) -> bool:

@@ -9,14 +9,15 @@ create table users (
 create table proposals (
     id bigint generated always as identity primary key,
     created_at timestamptz not null default now(),
-    status text not null default 'open' check (status in ('open', 'done', 'rejected')),
+    status text not null default 'open' check (status in ('open', 'approved', 'done', 'rejected')),
     action text not null,
     arguments jsonb not null,
+    summary jsonb not null,  -- what the approver is shown
     reason text not null,
     proposer text collate "C" not null references users,
     approver text collate "C" references users check (approver <> proposer)
 );
-create index on proposals (id) where status = 'open';
+create index on proposals (id) where status in ('open', 'approved');
 
 create table audit_log (
     id bigint generated always as identity primary key,
@@ -38,5 +39,5 @@ end $$;
 
 create trigger append_only before update or delete or truncate on audit_log
 for each statement execute function refuse_change();
-create trigger as_proposed before update of created_at, action, arguments, reason, proposer on proposals
+create trigger as_proposed before update of created_at, action, arguments, summary, reason, proposer on proposals
 for each statement execute function refuse_change();

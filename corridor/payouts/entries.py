@@ -14,7 +14,7 @@ from ledger import Entry, Kind
 class Entries:
     def __init__(self, step: PayoutStep) -> None:
         self._step = step
-        self.terms = Terms.read(step.input)
+        self.terms = Terms.of(step)
         self._amount = self.terms.amount
         self._hold = f"{step.saga_id}:ledger.reserve:reserve"
 
@@ -55,6 +55,12 @@ class Entries:
         if self.terms.leaves_hub:
             return self._simulated("refund.simulated", Kind.SIM_FAR, Kind.SIM_ANCHOR, amount)
         return self._entry("refund", {Kind.SUSPENSE: amount}, {Kind.ANCHOR: amount})
+
+    def given_back(self, kind: str, *, came_back: int, lost: int = 0, fee: int = 0) -> Entry:
+        """After a delivery. Off the hub, what came back is what we no longer owe the bridge."""
+        source = Kind.BRIDGE_PAYABLE if self.terms.leaves_hub else Kind.SUSPENSE
+        debit = {source: came_back, Kind.LOSSES: lost, Kind.FEES: fee}
+        return self._entry(kind, debit, {Kind.AVAILABLE: came_back + lost + fee})
 
     def _spent(self, kind: str, amount: int, borne_by: Kind, *, fee: int) -> list[Entry]:
         """Money that went to the anchor and is not coming back."""

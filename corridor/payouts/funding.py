@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from anchors import Instructions
@@ -40,7 +41,7 @@ class Rail(Protocol):
 
 
 def rail_for(step: PayoutStep) -> Rail:
-    return _FarRail(step) if Terms.read(step.input).leaves_hub else _StellarRail(step)
+    return _FarRail(step) if Terms.of(step).leaves_hub else _StellarRail(step)
 
 
 def far_side_of(app: "Corridor") -> FarSide:
@@ -62,8 +63,16 @@ class _StellarRail:
         self._refuse_to_overlook(await self._bridge.seen(Kind.TREASURY, self._tag))
 
     async def fund(self, to: Instructions, recheck: Recheck) -> None:
+        state, anchor = self._step.state, self._step.services.settings.anchors.get(self._entries.terms.anchor)
+        movement = replace(
+            self._entries.funding(to),
+            not_after=state.get("fund_by") and state["fund_by"] - 1,  # Close times are whole seconds.
+            cap=anchor.max_outstanding if anchor else None,
+            # Or behind a long line, each new quote would expire in its turn.
+            has_waited=bool(state.get("renewed")),
+        )
         with self._unless_funded_before():
-            await self._bridge.move(self._entries.funding(to), self._step, before_signing=recheck)
+            await self._bridge.move(movement, self._step, before_signing=recheck)
 
     async def stop(self, to: Instructions | None) -> bool:
         if to is None:

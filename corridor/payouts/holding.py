@@ -12,6 +12,6 @@ async def reserve(step: PayoutStep) -> None:
 
 async def release(step: PayoutStep) -> None:
     step.book(Entries(step).release())
-    cancelled = step.failure is not None and step.failure["type"] == Cancelled.__name__
-    never_funded = Outcome.CANCELLED if cancelled else Outcome.REFUSED
-    conclude(step, Outcome(step.state_of(PARTNER).get("outcome", never_funded)))
+    failure = step.failure or {}
+    never_funded = Outcome.CANCELLED if failure.get("type") == Cancelled.__name__ else Outcome.REFUSED
+    conclude(step, Outcome(step.state_of(PARTNER).get("outcome", never_funded)), failure.get("message"))

@@ -9,6 +9,11 @@ _SET_OUTCOME = """
     update payouts p set outcome = o.outcome
     from jsonb_to_recordset(%s) o (id uuid, outcome text) where p.id = o.id
 """
+# Never later than it was: something may have just arrived for it.
+_WATCH = """
+    update payouts p set watch_at = least(watch_at, now() + make_interval(secs => w.seconds))
+    from jsonb_to_recordset(%s) w (id uuid, seconds float8) where p.id = w.id
+"""
 
 
 class Outcome(StrEnum):
@@ -18,10 +23,15 @@ class Outcome(StrEnum):
     CANCELLED = "cancelled"
     REFUNDED = "refunded"
     WRITTEN_OFF = "written_off"
+    RETURNED = "returned"
 
 
-def conclude(step: PayoutStep, outcome: Outcome) -> None:
-    """Set the outcome and emit its event, in the commit that moves the customer's money."""
-    step.write(Write(_SET_OUTCOME, {"id": step.saga_id, "outcome": outcome}))
-    reason = step.failure["message"] if step.failure and step.undoing else None
-    step.emit(f"payout.{outcome}", {"id": step.saga_id, "outcome": outcome, "reason": reason})
+def conclude(step: PayoutStep, outcome: Outcome, reason: str | None = None) -> None:
+    """Set the outcome and emit its event, in the commit that makes it true."""
+    payout_id = step.input.get("payout", step.saga_id)
+    step.write(Write(_SET_OUTCOME, {"id": payout_id, "outcome": outcome}))
+    step.emit(f"payout.{outcome}", {"id": payout_id, "outcome": outcome, "reason": reason}, about=payout_id)
+
+
+def watch(payout_id: str, *, in_seconds: float) -> Write:
+    return Write(_WATCH, {"id": payout_id, "seconds": in_seconds})

@@ -4,51 +4,57 @@ Before the funding, a failure is a refusal: the order is abandoned, and the hold
 After it, the money is the anchor's, and any failure is for a person.
 """
 
-import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import NoReturn
 
 import structlog
 
-from anchors import AnchorError, Order, Refused, Stage, Unavailable
+from anchors import NeedsInfo, NotReady, Order, Refused, Stage, Unavailable
+from bridge.history import movements_for
+from corridor.anchor_gate import Busy
 from corridor.payouts import refunds
 from corridor.payouts.entries import Entries
+from corridor.payouts.failover import FORGOTTEN, get_funded, remember
 from corridor.payouts.funding import FundedBefore, rail_for
-from corridor.payouts.ordering import anchor_of, instructions_in, open_order, ready, said
-from corridor.payouts.outcomes import Outcome, conclude
+from corridor.payouts.ordering import instructions_in, is_below_quote, provide, read_order, said
+from corridor.payouts.outcomes import Outcome, conclude, watch
+from corridor.payouts.sealing import CannotOpen
 from corridor.payouts.terms import PayoutStep, Terms
+from corridor.payouts.waiting import poll_later, wait_for_info
 from corridor.saga import ManualReviewError, StepFailed, Wait
 from corridor.steering import steered_by_bridge
 
 log = structlog.get_logger()
 
-_FRESH_SECONDS = 2  # An order that was read this recently is not read again before signing.
-_LONGEST_POLL_SECONDS = 15 * 60
-_FORGOTTEN = "the anchor was funded before the database was restored, and no order is on record for that"
+FIRST_LOOK = 0.01  # Of the time in which a delivered payout may still bounce.
+_UNNOTICED_SECONDS = 30 * 60
 
 
 async def pay_out(step: PayoutStep) -> dict[str, str | None]:
-    terms = Terms.read(step.input)
-    with steered_by_bridge():
+    async with _steered(step):
         if "funded_at" not in step.state:
-            await _get_funded(step, terms)
+            await get_funded(step)
+            await step.checkpoint(funded_at=step.now)
+            log.info("anchor funded", anchor=step.state["anchor"], order=step.state["order"])
         try:
-            return await _follow(step, terms)
+            return await _follow(step, Terms.of(step))
         except ManualReviewError as error:
-            if await refunds.already_crossed_back(step, terms):
+            if await refunds.already_crossed_back(step):
                 raise StepFailed(f"{error}; its refund had already come back across the bridge") from error
+            step.write(watch(step.saga_id, in_seconds=0))
+            await step.checkpoint()
             raise
 
 
 async def stop(step: PayoutStep) -> bool:
     """The step's effect is the funding. An order that was never funded needs no cancelling."""
-    terms = Terms.read(step.input)
-    with steered_by_bridge():
+    async with _steered(step):
         if "funded_at" not in step.state:
             try:
                 funded = await rail_for(step).stop(instructions_in(step.state))
             except FundedBefore as found:
-                await _remember(step, terms, found)
+                await remember(step, found)
                 funded = await rail_for(step).stop(found.to)
             if not funded:
                 if step.state.get("claimed_delivered") and not step.state.get("called_off"):
@@ -58,99 +64,85 @@ async def stop(step: PayoutStep) -> bool:
                     )
                 return False
             await step.checkpoint(funded_at=step.now)
-        if "outcome" not in step.state and await refunds.already_crossed_back(step, terms):
-            seen = await refunds.seen(step.services, terms, step.state, None)
-            await step.checkpoint(**refunds.book(step, seen))
+        if "outcome" not in step.state and await refunds.already_crossed_back(step):
+            await step.checkpoint(**refunds.book(step, await refunds.seen(step.services, step, None)))
     return "outcome" not in step.state
 
 
 def deliver(step: PayoutStep, order: Order | None) -> dict[str, str | None]:
     step.book(*Entries(step).delivered())
     conclude(step, Outcome.DELIVERED)
-    amount = order.amount_out if order and order.stage is Stage.DELIVERED else None
-    return {"delivered_amount": None if amount is None else f"{amount:f}"}
+    step.write(watch(step.saga_id, in_seconds=step.input["return_seconds"] * FIRST_LOOK))
+    by_anchor = order is not None and order.stage is Stage.DELIVERED
+    amount = order.amount_out if order and by_anchor else None
+    return {
+        "delivered_amount": None if amount is None else f"{amount:f}",
+        "status": order.status if order else None,
+    }
 
 
-async def _get_funded(step: PayoutStep, terms: Terms) -> None:
+@asynccontextmanager
+async def _steered(step: PayoutStep) -> AsyncIterator[None]:
     try:
-        try:
-            await _fund(step, terms)
-        except FundedBefore as found:
-            await _remember(step, terms, found)
-            await _fund(step, terms)
-    except Refused as error:
-        raise StepFailed(str(error)) from error
-    except Unavailable as error:
-        if step.state.get("troubled_at") is None:
-            await step.checkpoint(troubled_at=step.now)
-        _poll_later(step, terms, step.state["troubled_at"], f"the anchor ({error})", overdue=StepFailed)
-    await step.checkpoint(funded_at=step.now)
-    log.info("anchor funded", order=step.state["order"])
-
-
-async def _fund(step: PayoutStep, terms: Terms) -> None:
-    rail, instructions, fresh_until = rail_for(step), instructions_in(step.state), 0.0
-    if instructions is None:
-        await rail.recall()
-        await step.services.pauses.wait_if_paused(terms.route)
-        if "order" not in step.state:
-            await open_order(step, terms)
-        instructions, fresh_until = await ready(step, terms), time.monotonic() + _FRESH_SECONDS
-        await step.checkpoint(instructions=vars(instructions), troubled_at=None)
-
-    async def recheck() -> None:
-        nonlocal fresh_until
-        if step.state.get("remembered"):
-            raise ManualReviewError(_FORGOTTEN)  # What was found is to be adopted, never sent.
-        await step.services.pauses.wait_if_paused(terms.route)
-        if time.monotonic() > fresh_until:
-            if await ready(step, terms) != instructions:
-                raise Refused("the anchor changed where its order is to be paid")
-            fresh_until = time.monotonic() + _FRESH_SECONDS
-            if step.state.get("troubled_at") is not None:
-                await step.checkpoint(troubled_at=None)
-
-    await rail.fund(instructions, recheck)
-
-
-async def _remember(step: PayoutStep, terms: Terms, found: FundedBefore) -> None:
-    """Take the funding's own instructions for ours, and keep the order only if it is that funding's."""
-    order_id = None
-    if step.state.get("order"):
-        with suppress(AnchorError):
-            order = await anchor_of(step.services, terms).order(step.state["order"])
-            order_id = step.state["order"] if order.instructions == found.to else None
-    await step.checkpoint(order=order_id, instructions=vars(found.to), remembered=True)
+        with steered_by_bridge():
+            yield
+    except CannotOpen as error:
+        raise Wait(f"a person to see to this: {error}", seconds=30) from error
+    except (StepFailed, ManualReviewError) as error:
+        with suppress(CannotOpen):
+            error.args = ((await step.services.details.of(step.saga_id)).redact(str(error)),)
+        raise
 
 
 async def _follow(step: PayoutStep, terms: Terms) -> dict[str, str | None]:
-    since = step.state.get("waiting_since") or step.state["funded_at"]
     if step.state["order"] is None:
-        raise ManualReviewError(_FORGOTTEN)
+        raise ManualReviewError(FORGOTTEN)
     try:
-        order = await anchor_of(step.services, terms).order(step.state["order"])
+        order = await read_order(step)
+        if order.stage is Stage.NEEDS_INFO:
+            await provide(step, terms)
+    except Busy as error:
+        raise Wait(str(error), seconds=1) from error
     except Refused as error:
         raise ManualReviewError(f"the anchor was funded, but {error}") from error
-    except Unavailable as error:
-        _poll_later(step, terms, since, f"the anchor ({error})", overdue=ManualReviewError)
+    except NeedsInfo as needed:
+        await wait_for_info(step, needed, overdue=ManualReviewError)
+    except (NotReady, Unavailable) as error:
+        await _poll_later(step, f"the anchor ({error})", terms.deadline_seconds)
     # A person who says to keep waiting has seen the failure, and expects the anchor to take it back.
     if order.stage is Stage.FAILED and order.status != step.state.get("waiting_despite"):
         raise ManualReviewError(f"the anchor was funded, and then reported {said(order)}")
+    if order.stage is Stage.AWAITING_FUNDS:
+        await _wait_to_be_noticed(step, terms)
     if order.stage is not Stage.DELIVERED:
-        waiting_for = f"the anchor to deliver (it says {order.status})"
-        _poll_later(step, terms, since, waiting_for, overdue=ManualReviewError)
+        await _poll_later(step, f"the anchor to deliver (it says {order.status})", terms.deadline_seconds)
     if order.refunded:
         raise ManualReviewError("the anchor reports both a delivery and a refund")
+    if is_below_quote(step.state, order):
+        raise ManualReviewError(
+            f"the anchor delivered {order.amount_out:f}, not the quoted {step.state['quote']['amount_out']}"
+        )
     return deliver(step, order)
 
 
-def _poll_later(
-    step: PayoutStep, terms: Terms, since: float, waiting_for: str, *, overdue: type[Exception]
-) -> NoReturn:
-    """Look again after half as long as it has taken so far, until the route's deadline."""
-    waited = step.now - since
-    if waited >= terms.deadline_seconds:
-        raise overdue(f"the route's deadline passed while waiting for {waiting_for}")
-    raise Wait(
-        waiting_for, seconds=min(max(waited / 2, 0.1), _LONGEST_POLL_SECONDS, terms.deadline_seconds - waited)
-    )
+async def _wait_to_be_noticed(step: PayoutStep, terms: Terms) -> NoReturn:
+    """It is never sent again: an anchor takes the first payment for an order, and keeps any other."""
+    try:
+        await _poll_later(
+            step, "the anchor to notice its funding", min(terms.deadline_seconds, _UNNOTICED_SECONDS)
+        )
+    except ManualReviewError:
+        async with step.services.database.connect() as connection:
+            landed = [
+                each for each in await movements_for(connection, terms.reference) if each.kind == "funding"
+            ]
+        how = f"transaction {landed[0].transaction}" if landed else f"far-side funding {terms.reference}"
+        memo = "{memo_type} memo {memo}".format(**step.state["instructions"])
+        raise ManualReviewError(f"{how} paid the anchor with {memo}, but it still awaits funds") from None
+
+
+async def _poll_later(step: PayoutStep, waiting_for: str, seconds: float) -> NoReturn:
+    if step.state.get("missing"):  # The anchor's time begins anew once it has what it asked for.
+        await step.checkpoint(missing=None, waiting_since=step.now)
+    since = step.state.get("waiting_since") or step.state["funded_at"]
+    poll_later(step, waiting_for, since=since, seconds=seconds, overdue=ManualReviewError)

@@ -14,8 +14,10 @@ from corridor.identities import source_id
 from corridor.payouts.entries import Entries
 from corridor.payouts.funding import far_side_of
 from corridor.payouts.outcomes import Outcome
-from corridor.payouts.terms import PayoutStep, Terms
-from ledger import Kind, format_amount
+from corridor.payouts.terms import PayoutStep, Terms, partner_state
+from corridor.saga import SagaView
+from ledger import Kind
+from ledger.batching import Write
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
@@ -27,11 +29,16 @@ _NAMING_IT = "p.claim = 'suspense' and p.sender = :anchor and p.memo = :memo"
 _TO_ITS_ID = "p.claim = 'suspense' and p.sender = :anchor and p.receiver_id = :id"
 # The payouts that a payment names: by the source id that it is sent to, or else by the funding's memo.
 _NAMED = """
-    select m.reference, o.id::text as payout, o.outcome, p.receiver as anchor
+    select m.reference, o.id::text as payout, p.receiver as anchor,
+           o.outcome in ('pending', 'delivered', 'returned') and o.given_back < m.amount as is_open
     from movements m
     join stellar_payments p on p.tag = m.tag and p.claimed_by = m.key
     join payouts o on o.id = left(m.key, 36)::uuid
     where m.kind = 'funding' and m.{column} = :name
+"""
+_GIVEN_BACK = """
+    update payouts p set given_back = g.total
+    from jsonb_to_recordset(%s) g (id uuid, total bigint) where p.id = g.id
 """
 
 
@@ -42,16 +49,17 @@ class Refunds:
 
 
 async def seen(
-    app: "Corridor", terms: Terms, state: dict[str, Any], order: Order | None, chosen: Sequence[str] = ()
+    app: "Corridor", saga: PayoutStep | SagaView, order: Order | None, chosen: Sequence[str] = ()
 ) -> Refunds:
     """The unused refunds of a payout. `chosen` names the payments instead, for those that do not name it."""
-    if "funded_at" not in state:
+    terms = Terms.of(saga)
+    if "funded_at" not in partner_state(saga):
         return Refunds()
     if terms.leaves_hub:
         if chosen:
             raise CorridorError("this payout was funded on the far side, so no Stellar payment is its refund")
         far_funding = await far_side_of(app).look_up(terms.reference)
-        return Refunds(far_funding.refunded if far_funding else 0)
+        return Refunds(far_funding.refunded - saga.input.get("given_back", 0) if far_funding else 0)
     its_id, named = source_id(terms.reference), order.refund_transactions if order else ()
     async with app.database.connect() as connection:
         (funding,) = await payments_where(connection, _FUNDING, tag=source_tag(its_id))
@@ -76,24 +84,36 @@ def book(step: PayoutStep, refunds: Refunds) -> dict[str, Any]:
     """Use the refunds up, and have the company bear the rest. Returns what the undos need to know."""
     entries = Entries(step)
     lost = entries.terms.amount - refunds.amount
-    if lost < 0:
-        raise CorridorError(
-            f"the refunds come to {format_amount(refunds.amount)}, more than was sent: name the right ones"
-        )
     if refunds.amount:
         step.book(entries.refunded(refunds.amount))
     step.book(*entries.written_off(lost))
-    step.write(*(claim_payment(each.id, "suspense", "refund", step.saga_id) for each in refunds.payments))
+    use_up(step, refunds)
     return {"outcome": Outcome.REFUNDED if refunds.amount else Outcome.WRITTEN_OFF, "lost": lost}
 
 
-async def already_crossed_back(step: PayoutStep, terms: Terms) -> bool:
+def use_up(step: PayoutStep, refunds: Refunds) -> None:
+    payout_id = step.input.get("payout", step.saga_id)
+    left = refunds.amount
+    for each in refunds.payments:
+        if left >= each.amount:
+            step.write(claim_payment(each.id, each.amount, "suspense", "refund", payout_id))
+        elif left > 0:  # The rest of it stays in suspense: it may be another payout's.
+            step.write(claim_payment(each.id, each.amount, "suspense", "suspense", None, uses=left))
+        left -= each.amount
+
+
+def note_given_back(step: PayoutStep, total: int) -> None:
+    step.write(Write(_GIVEN_BACK, {"id": step.input.get("payout", step.saga_id), "total": total}))
+
+
+async def already_crossed_back(step: PayoutStep) -> bool:
     """Whether a restored database has forgotten that this payout was resolved as refunded, and unwound."""
+    terms = Terms.of(step)
     if not terms.leaves_hub or not await step.services.rails.bridge.find(
         Kind.ESCROW, f"hash:{terms.reference}"
     ):
         return False
-    return (await seen(step.services, terms, step.state, None)).amount > 0
+    return (await seen(step.services, step, None)).amount > 0
 
 
 async def fundings_named_by(connection: "AsyncConnection", payment: SeenPayment) -> Sequence[Any]:
@@ -114,7 +134,7 @@ def _fault(payment: SeenPayment, funding: SeenPayment, named_by_anchor: Sequence
 
 
 async def _is_anothers(connection: "AsyncConnection", payment: SeenPayment, terms: Terms) -> str | None:
-    named = await fundings_named_by(connection, payment)
+    named = [each for each in await fundings_named_by(connection, payment) if each.is_open]
     if named and all(each.reference != terms.reference for each in named):
         return f"it names payout {named[0].payout}"
     return None

@@ -1,17 +1,19 @@
-"""What a person's decision does to a payout that waits at its anchor."""
+"""What a person's decision does to a payout that waits at its anchor, or to its return."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from anchors import AnchorError, Order, Stage
 from bridge import BridgeError
 from corridor.errors import CorridorError
 from corridor.payouts import refunds
-from corridor.payouts.ordering import anchor_of
+from corridor.payouts.entries import Entries
+from corridor.payouts.outcomes import Outcome, conclude
 from corridor.payouts.partner import deliver
-from corridor.payouts.terms import PayoutStep, Terms
-from corridor.saga import Ruling, Verdict
+from corridor.payouts.terms import PARTNER, PayoutStep, Terms, partner_state
+from corridor.saga import Ruling, SagaView, Verdict
 from corridor.treasury.strays import require_still_here
 from ledger import format_amount
 
@@ -25,51 +27,65 @@ class AnchorsWord:
     why_not: str | None = None
 
 
-async def ask_anchor(app: "Corridor", terms: Terms, state: dict[str, Any]) -> AnchorsWord:
+async def ask_anchor(app: "Corridor", saga: PayoutStep | SagaView, *, insist: bool = True) -> AnchorsWord:
+    state = partner_state(saga)
     if not state.get("order"):
         return AnchorsWord(None, "no order is on record")
     try:
-        return AnchorsWord(await anchor_of(app, terms).order(state["order"]))
+        gate = app.rails.gate(state["anchor"])
+        ask = gate.insist if insist else partial(gate.ask, about=state["order"])
+        return AnchorsWord(await ask(lambda anchor: anchor.order(state["order"])))
     except (AnchorError, BridgeError) as error:
         return AnchorsWord(None, str(error))
 
 
-async def delivered(step: PayoutStep) -> Ruling:
+async def delivered(step: PayoutStep, chosen: Sequence[str]) -> Ruling:
+    """What has come back of it is the customer's."""
     if not step.state.get("never_funded"):  # Or else the anchor paid on credit, and the books will owe it.
         _require_funded(step)
-    terms, order, back = await _facts(step)
-    if back.amount >= terms.amount:
+    order, back = await _facts(step, chosen)
+    if back.amount >= _still_away(step):
         raise CorridorError("all of its money has come back: resolve it as refunded")
-    return Ruling(Verdict.COMPLETE, result=deliver(step, order))
+    # Off the hub it must first cross the bridge again, which is for a return to do.
+    if back.amount and not (step.name == PARTNER and step.input["leaves_hub"]):
+        step.book(Entries(step).given_back("refund.partial", came_back=back.amount))
+        refunds.use_up(step, back)
+        refunds.note_given_back(step, step.input.get("given_back", 0) + back.amount)
+    if step.name == PARTNER:
+        return Ruling(Verdict.COMPLETE, result=deliver(step, order))
+    if step.input["bounced"]:
+        conclude(step, Outcome.DELIVERED)
+    return Ruling(
+        Verdict.COMPLETE, result={"came_back": back.amount, "whole": False, "status": order and order.status}
+    )
 
 
 async def refunded(step: PayoutStep, chosen: Sequence[str]) -> Ruling:
     _require_funded(step)
-    terms, order, back = await _facts(step, chosen)
+    order, back = await _facts(step, chosen)
     if not back.amount:
-        rail = "the far side" if terms.leaves_hub else "Stellar"
+        rail = "the far side" if step.input["leaves_hub"] else "Stellar"
         raise CorridorError(f"no unused refund of this payout has been seen on {rail}")
-    if back.amount < terms.amount:
+    if back.amount < _still_away(step):
         _require_undelivered(order)
-    for payment in back.payments:
-        await require_still_here(step.services, payment)
-    return Ruling(Verdict.FAIL, refunds.book(step, back))
+    return _make_the_customer_whole(step, back)
 
 
 async def written_off(step: PayoutStep) -> Ruling:
     _require_funded(step)
-    _, order, back = await _facts(step)
+    order, back = await _facts(step)
     _require_undelivered(order)
     if back.amount:
         raise CorridorError(f"{format_amount(back.amount)} has come back: resolve it as refunded")
-    return Ruling(Verdict.FAIL, refunds.book(step, back))
+    return _make_the_customer_whole(step, back)
 
 
 async def keep_waiting(step: PayoutStep) -> Ruling:
     if "funded_at" in step.state and step.state["order"] is None:
         raise CorridorError("no order is on record to wait for: ask the anchor about the funding's memo")
-    order = (await ask_anchor(step.services, Terms.read(step.input), step.state)).order
-    return Ruling(Verdict.RESUME, {"waiting_since": step.now, "waiting_despite": order and order.status})
+    order = (await ask_anchor(step.services, step)).order
+    state = {"waiting_since": step.now, "missing_since": step.now, "waiting_despite": order and order.status}
+    return Ruling(Verdict.RESUME, state)
 
 
 def unwound(step: PayoutStep) -> Ruling:
@@ -78,19 +94,39 @@ def unwound(step: PayoutStep) -> Ruling:
     return Ruling(Verdict.STOP, {"called_off": True})
 
 
-async def _facts(step: PayoutStep, chosen: Sequence[str] = ()) -> tuple[Terms, Order | None, refunds.Refunds]:
+def _make_the_customer_whole(step: PayoutStep, back: refunds.Refunds) -> Ruling:
+    back = replace(back, amount=min(back.amount, _still_away(step)))
+    lost = _still_away(step) - back.amount
+    if step.name == PARTNER:
+        return Ruling(Verdict.FAIL, refunds.book(step, back))
+    terms = Terms.of(step)
+    step.book(Entries(step).given_back("returned", came_back=back.amount, lost=lost, fee=terms.fee))
+    refunds.use_up(step, back)
+    refunds.note_given_back(step, terms.amount)
+    if not step.input["bounced"]:
+        conclude(step, Outcome.RETURNED, step.input["cause"])
+    return Ruling(Verdict.COMPLETE, result={"came_back": back.amount, "whole": True})
+
+
+async def _facts(step: PayoutStep, chosen: Sequence[str] = ()) -> tuple[Order | None, refunds.Refunds]:
     """As they are now, not as they were when somebody looked or proposed."""
-    terms = Terms.read(step.input)
-    order = (await ask_anchor(step.services, terms, step.state)).order
-    await step.services.rails.bridge.require_up_to_date()
-    return terms, order, await refunds.seen(step.services, terms, step.state, order, chosen)
+    order = (await ask_anchor(step.services, step)).order
+    await step.services.rails.bridge.follower.outwait_the_quiet()
+    back = await refunds.seen(step.services, step, order, chosen)
+    for payment in back.payments:
+        await require_still_here(step.services, payment)
+    return order, back
+
+
+def _still_away(step: PayoutStep) -> int:
+    return int(step.input["amount"] - step.input.get("given_back", 0))
 
 
 def _require_funded(step: PayoutStep) -> None:
-    if "funded_at" not in step.state:
+    if "funded_at" not in partner_state(step):
         raise CorridorError("no funding of its anchor is on record: it can only wait or be unwound")
 
 
 def _require_undelivered(order: Order | None) -> None:
     if order is not None and order.stage is Stage.DELIVERED:
-        raise CorridorError("the anchor now says that it delivered: resolve it as delivered, or keep waiting")
+        raise CorridorError("the anchor now says that it delivered: resolve it as delivered")

@@ -1,9 +1,10 @@
 """What was agreed when a payout was created. Later changes to its route do not touch it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from corridor.saga import StepContext
+from anchors import Method
+from corridor.saga import SagaView, StepContext
 from ledger import Account, Asset, Kind
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ PayoutStep: TypeAlias = StepContext["Corridor"]
 PARTNER = "partner.payout"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Terms:
     """The saga's input. It holds nothing about the recipient."""
 
@@ -25,14 +26,23 @@ class Terms:
     amount: int
     fee: int
     currency: str
-    anchor: str
+    method: Method
+    country: str | None
+    anchors: list[str]  # In the order in which they are tried.
+    anchor: str  # As stored, the first. As read, the one that has its order.
+    min_receive: str | None  # The price that the customer accepted.
+    quote: dict[str, Any] | None  # The first anchor's, if the customer was shown one.
     leaves_hub: bool
     deadline_seconds: float
+    info_seconds: float
+    return_seconds: float
 
     @classmethod
-    def read(cls, stored: dict[str, Any]) -> Self:
-        values: dict[str, Any] = stored | {"asset": Asset(stored["asset"])}
-        return cls(**values)
+    def of(cls, saga: PayoutStep | SagaView) -> Self:
+        stored = saga.input
+        values = {name: stored[name] for name in _FIELDS}
+        values |= {"asset": Asset(stored["asset"]), "method": Method(stored["method"])}
+        return cls(**values | {"anchor": partner_state(saga).get("anchor", stored["anchor"])})
 
     @property
     def total(self) -> int:
@@ -42,3 +52,12 @@ class Terms:
         """This payout's account of that kind."""
         owners = {Kind.AVAILABLE: self.customer, Kind.HOLD: self.customer, Kind.ANCHOR: self.anchor}
         return Account(kind, self.asset, owners.get(kind, ""))
+
+
+_FIELDS = [each.name for each in fields(Terms)]
+
+
+def partner_state(saga: PayoutStep | SagaView) -> dict[str, Any]:
+    """How things stand with the anchor. A return has a copy of its payout's."""
+    state: dict[str, Any] = saga.input.get("partner") or saga.state_of(PARTNER)
+    return state

@@ -9,7 +9,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from corridor.app import Corridor
 from corridor.database.connection import snapshot
 from corridor.errors import CorridorError
-from corridor.payouts.terms import Terms
+from corridor.payouts.outcomes import Outcome
+from corridor.payouts.sealing import CannotOpen
+from corridor.payouts.terms import PARTNER, Terms
 from corridor.saga import SagaView, Status, view_sagas
 from corridor.text import typed_id
 from corridor.trail import reason_of, trail_of
@@ -17,7 +19,9 @@ from ledger import format_amount
 
 Json = dict[str, Any]
 
-_COLUMNS = "select p.id::text, p.key, p.outcome, p.recipient from payouts p"
+_COLUMNS = (
+    "select p.id::text, p.key, p.outcome, p.details, p.external_order, p.return_id::text from payouts p"
+)
 
 
 async def get_payout(app: Corridor, payout_id: str) -> Json:
@@ -29,7 +33,7 @@ async def get_payout(app: Corridor, payout_id: str) -> Json:
         ).all()
         if not rows:
             raise CorridorError(f"there is no payout {wanted}")
-        (payout,) = await _describe_all(connection, rows)
+        (payout,) = await _describe_all(app, connection, rows)
         return payout | await trail_of(connection, payout["reference"])
 
 
@@ -40,17 +44,19 @@ async def list_payouts(app: Corridor, *, status: Status | None = None, limit: in
         rows = await connection.execute(
             text(f"{_COLUMNS} {where} order by p.created_at desc limit :n"), {"n": limit}
         )
-        return [payout for some in rows.partitions(1000) for payout in await _describe_all(connection, some)]
+        return [
+            payout for some in rows.partitions(1000) for payout in await _describe_all(app, connection, some)
+        ]
 
 
-async def _describe_all(connection: AsyncConnection, rows: Sequence[Any]) -> list[Json]:
-    sagas = await view_sagas(connection, [row.id for row in rows])
-    return [_describe(row, sagas[row.id]) for row in rows]
+async def _describe_all(app: Corridor, connection: AsyncConnection, rows: Sequence[Any]) -> list[Json]:
+    sagas = await view_sagas(connection, [each for row in rows for each in (row.id, row.return_id) if each])
+    return [_describe(app, row, sagas[row.id], sagas.get(row.return_id)) for row in rows]
 
 
-def _describe(row: Any, saga: SagaView) -> Json:
-    terms, last = Terms.read(saga.input), saga.steps[-1]
-    account = row.recipient["account"]
+def _describe(app: Corridor, row: Any, saga: SagaView, its_return: SagaView | None) -> Json:
+    terms, state = Terms.of(saga), saga.state_of(PARTNER)
+    quote = state.get("quote") or {}
     return {
         "id": row.id,
         "key": row.key,
@@ -58,22 +64,40 @@ def _describe(row: Any, saga: SagaView) -> Json:
         "route": terms.route,
         "status": saga.status,
         "outcome": row.outcome,
-        "reason": reason_of(saga),
+        "reason": its_return.input["cause"]
+        if its_return and row.outcome == Outcome.RETURNED
+        else reason_of(saga),
         "waiting_for": saga.waiting_for,
+        "missing_fields": state.get("missing") if row.outcome == Outcome.PENDING else None,
         "reference": terms.reference,
         "asset": terms.asset.code,
         "amount": format_amount(terms.amount),
         "fee": format_amount(terms.fee),
         "currency": terms.currency,
-        "delivered_amount": (last.result or {}).get("delivered_amount"),
-        "recipient": {
-            "name": row.recipient["name"],
-            "account": account[-4:].rjust(len(account), "*"),
-            "bank_code": row.recipient["bank_code"],
-        },
+        "rate": "firm" if quote.get("id") or terms.min_receive else "indicative",
+        "min_receive": terms.min_receive,
+        "expected_amount": quote.get("amount_out") or state.get("expected"),
+        "delivered_amount": (saga.steps[-1].result or {}).get("delivered_amount"),
+        **_people(app, row),
         "anchor": terms.anchor,
-        "order": last.state.get("order"),
+        "order": row.external_order and row.external_order.partition("/")[2],
+        "return": its_return and {"id": its_return.id, "status": its_return.status},
         "steps": [{"name": step.name, "status": step.status} for step in saga.steps],
         "created_at": saga.created_at,
         "updated_at": saga.updated_at,
+    }
+
+
+def _people(app: Corridor, row: Any) -> Json:
+    try:
+        details = app.details.opened(row.id, row.details)
+    except CannotOpen:
+        return {"recipient": None, "sender": None, "metadata": None}
+    recipient = details.recipient
+    shown = min(4, len(recipient.account) // 2)
+    account = recipient.account[-shown:].rjust(len(recipient.account), "*")
+    return {
+        "recipient": {"name": recipient.name, "account": account, "bank_code": recipient.bank_code},
+        "sender": details.sender.name or None,
+        "metadata": details.metadata or None,
     }

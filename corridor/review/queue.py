@@ -1,22 +1,29 @@
 """Which sagas wait for a person."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import text
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from corridor.app import Corridor
 from corridor.database.connection import snapshot
+from corridor.errors import CorridorError
+from corridor.payouts.terms import PARTNER
 from corridor.saga import SagaView, view_sagas
-from corridor.text import one_line
+from corridor.text import one_line, typed_id
 from corridor.trail import reason_of
 from ledger import Asset, format_amount
 
 _CONDITIONS = {
     "status": "status = :status",
     "route": "input ->> 'route' = :route",
-    "anchor": "input ->> 'anchor' = :anchor",
+    "anchor": """:anchor = coalesce(
+        (select state ->> 'anchor' from saga_steps where saga_id = id and name = 'partner.payout'),
+        input ->> 'anchor'
+    )""",
     "customer": "input ->> 'customer' = :customer",
     "containing": "strpos(lower(error ->> 'message'), lower(:containing)) > 0",
     "after": "updated_at > :after",
@@ -62,12 +69,25 @@ def summary(saga: SagaView) -> dict[str, Any]:
     return {
         "id": saga.id,
         "kind": terms.get("kind", saga.kind),
+        "payout": terms.get("payout"),
         "status": saga.status,
         "since": saga.updated_at,
         "customer": terms.get("customer"),
         "route": terms.get("route"),
-        "anchor": terms.get("anchor"),
+        "anchor": saga.state_of(PARTNER).get("anchor", terms.get("anchor")),
         "asset": Asset(terms["asset"]).code,
         "amount": format_amount(terms["amount"]),
         "reason": reason_of(saga),
     }
+
+
+async def cases_of(connection: AsyncConnection, typed_ids: Sequence[str]) -> list[SagaView]:
+    """The sagas with these ids. A payout that has had a return stands for that return."""
+    ids = [typed_id(each, "the id of a payout or a treasury move") for each in typed_ids]
+    sql = text("select id::text, return_id::text from payouts where id = any(cast(:ids as uuid[]))")
+    returns = {row[0]: row[1] for row in await connection.execute(sql, {"ids": ids})}
+    ids = list(dict.fromkeys(returns.get(each) or each for each in ids))
+    sagas = await view_sagas(connection, ids)
+    if unknown := [each for each in ids if each not in sagas]:
+        raise CorridorError(f"there is no payout or treasury move {unknown[0]}")
+    return [sagas[each] for each in ids]

@@ -1,6 +1,7 @@
 """Deciding about one saga that waits for a person, or about thousands."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -14,12 +15,12 @@ from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, refusal
-from corridor.payouts import resolutions
-from corridor.payouts.terms import PARTNER
-from corridor.saga import NotUnderReview, Ruling, StepContext, Verdict, view_sagas
+from corridor.payouts import resolutions, returns, terms
+from corridor.review.queue import cases_of
+from corridor.saga import NotUnderReview, Ruling, StepContext, Verdict
 from corridor.saga.states import FOR_A_PERSON
-from corridor.text import typed_id
-from ledger import LedgerError
+from corridor.text import one_line
+from ledger import Asset, LedgerError, format_amount
 
 _AT_ONCE = 500
 
@@ -49,20 +50,27 @@ class Resolve(Action):
     async def prepare(self, app: Corridor) -> Self:
         if self.resolution not in list(Resolution):
             raise CorridorError(f"the resolution must be one of {', '.join(Resolution)}")
-        ids = list(
-            dict.fromkeys(typed_id(each, "the id of a payout or a treasury move") for each in self.ids)
-        )
-        if not ids:
-            raise CorridorError("nothing that waits for a person matches")
-        if self.refunds and (len(ids) > 1 or self.resolution != Resolution.REFUNDED):
-            raise CorridorError("a refund can be named only to resolve one payout as refunded")
         async with app.database.connect() as connection:
-            sagas = await view_sagas(connection, ids)
-        if unknown := [each for each in ids if each not in sagas]:
-            raise CorridorError(f"there is no payout or treasury move {unknown[0]}")
-        if len(ids) == 1 and (status := sagas[ids[0]].status) not in FOR_A_PERSON:
-            raise CorridorError(f"{ids[0]} does not wait for a person: it is {status}")
-        return replace(self, ids=ids, since={each: sagas[each].updated_at.isoformat() for each in ids})
+            cases = await cases_of(connection, self.ids)
+        if not cases:
+            raise CorridorError("nothing that waits for a person matches")
+        if self.refunds and (
+            len(cases) > 1 or self.resolution not in (Resolution.REFUNDED, Resolution.DELIVERED)
+        ):
+            raise CorridorError("a refund can be named only to resolve one payout, as refunded or delivered")
+        if len(cases) == 1 and cases[0].status not in FOR_A_PERSON:
+            raise CorridorError(f"{cases[0].id} does not wait for a person: it is {cases[0].status}")
+        since = {each.id: each.updated_at.isoformat() for each in cases}
+        refunds = [one_line(each, "a refund", most=100) for each in self.refunds]
+        return replace(self, ids=list(since), since=since, refunds=refunds)
+
+    async def summary(self, app: Corridor) -> Json:
+        totals: Counter[str] = Counter()
+        async with app.database.connect() as connection:
+            for each in await cases_of(connection, self.ids):
+                totals[Asset(each.input["asset"]).code] += each.input["amount"]
+        total = {code: format_amount(amount) for code, amount in totals.items()}
+        return {"count": len(self.ids), "total": total} | await super().summary(app)
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         causes: dict[str, str | None] = {}
@@ -101,19 +109,23 @@ class Resolve(Action):
             raise CorridorError(
                 "it is being undone, so it can only be retried" if step.undoing else "it has no undo to retry"
             )
-        match self.resolution, step.name == PARTNER:
-            case Resolution.DELIVERED, True:
-                return await resolutions.delivered(step)
-            case Resolution.REFUNDED, True:
+        match self.resolution, step.name:
+            case Resolution.DELIVERED, (terms.PARTNER | returns.REVIEW):
+                return await resolutions.delivered(step, self.refunds)
+            case Resolution.REFUNDED, (terms.PARTNER | returns.REVIEW):
                 return await resolutions.refunded(step, self.refunds)
-            case Resolution.WRITE_OFF, True:
+            case Resolution.WRITE_OFF, (terms.PARTNER | returns.REVIEW):
                 return await resolutions.written_off(step)
-            case Resolution.WAIT, True:
+            case _, returns.REVIEW:
+                raise CorridorError(
+                    "a return is watched until it is resolved as refunded, written off or delivered"
+                )
+            case Resolution.WAIT, terms.PARTNER:
                 return await resolutions.keep_waiting(step)
-            case Resolution.UNWIND, True:
+            case Resolution.UNWIND, terms.PARTNER:
                 return resolutions.unwound(step)
             case ((Resolution.WAIT | Resolution.RETRY), _):
                 return Ruling(Verdict.RESUME)
-            case Resolution.UNWIND, _:
+            case Resolution.UNWIND, _ if "payout" not in step.input:
                 return Ruling(Verdict.STOP)
-        raise CorridorError("no anchor has its money: it can only wait or be unwound")
+        raise CorridorError("that does not suit where its money is: `corridor review show` lists what does")

@@ -68,9 +68,9 @@ class StepContext(Generic[Services]):
     def write(self, *writes: Write) -> None:
         self.writes += writes
 
-    def emit(self, event: str, data: dict[str, Any]) -> None:
-        """Add an event to the outbox."""
-        self.write(Write(_EMIT, {"saga_id": self.saga_id, "type": event, "data": data}))
+    def emit(self, event: str, data: dict[str, Any], *, about: str | None = None) -> None:
+        """Add an event to the outbox, under this saga's id or that of the one that it is `about`."""
+        self.write(Write(_EMIT, {"saga_id": about or self.saga_id, "type": event, "data": data}))
 
     async def checkpoint(self, **state: Any) -> None:
         """Commit what is gathered, and add to `state`. Raises `StaleLeaseError` or the ledger's refusal."""

@@ -47,8 +47,8 @@ _SIGNAL_ALL = """
 # Taking the token away stops a worker in the middle of a step, exactly as a takeover does.
 _CANCEL = """
     update sagas set cancelled = :why, stop_at = 'epoch', token = null, leased = false, queued = false,
-                     wake_at = now()
-    where id = cast(:id as uuid) and status = 'running' and cancelled is null
+                     wake_at = case when status = 'running' then now() end
+    where id = cast(:id as uuid) and status in ('running', 'manual_review') and cancelled is null
     returning pg_notify('sagas', '')
 """
 
@@ -160,7 +160,10 @@ class Engine(Generic[Services]):
         return saga.steps[-1].result
 
     async def cancel(self, saga_id: UUID | str, why: str = "it was cancelled") -> None:
-        """Ask for the saga to be stopped and undone. Whether that came in time shows in how it ends."""
+        """Ask for the saga to be stopped and undone. Whether that came in time shows in how it ends.
+
+        One that waits for a person is stopped if they let it go on.
+        """
         async with self.database.begin() as connection:
             await connection.execute(text(_CANCEL), {"id": _canonical(saga_id), "why": printable(why) or "-"})
 

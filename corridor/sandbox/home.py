@@ -38,6 +38,7 @@ _ROUTE = """
 [anchors.sandbox-{name}]
 home_domain = "{anchor.domain}"
 signing_key = "{anchor.signing_key}"
+max_outstanding = "900000000000"
 
 [routes.{name}]
 asset = "USDC"
@@ -47,6 +48,7 @@ fee = "0.25"
 min_amount = "1"
 leaves_hub = {leaves_hub}
 deadline_seconds = 60
+return_seconds = 1000
 """
 
 

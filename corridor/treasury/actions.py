@@ -13,8 +13,8 @@ from corridor.customers import get_customer
 from corridor.errors import CorridorError
 from corridor.identities import source_id
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, refusal
-from corridor.saga import SagaExists, UnknownSaga
+from corridor.operators.decisions import Action, Json, commit, refusal
+from corridor.saga import SagaExists, Status, UnknownSaga
 from corridor.text import one_line
 from corridor.treasury import strays
 from corridor.treasury.destinations import check_destination, typed_address, typed_memo
@@ -40,6 +40,9 @@ class _MoveAction(Action):
         await prepared._is_new(app, await prepared._move(app))
         return prepared
 
+    async def summary(self, app: Corridor) -> Json:
+        return {"key": self.key} | (await self._move(app)).shown()
+
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         move = await self._move(app)
         saga_id = self._saga_id(app, move)
@@ -50,7 +53,7 @@ class _MoveAction(Action):
                     saga_id,
                     vars(move),
                     without=() if move.charged_to else [RESERVE],
-                    writes=[decision.line(saga_id, **self.shown())],
+                    writes=[decision.line(saga_id, **await self.summary(app))],
                 )
             except SagaExists:
                 await self._is_new(app, move)
@@ -193,6 +196,25 @@ class Return(_MoveAction):
     async def _check(self, app: Corridor, move: Move) -> None:
         await strays.require_stray(app, await strays.one_payment(app, self.payment))
         await super()._check(app, move)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CancelMove(Action):
+    """Whether it came in time shows in how the move ends."""
+
+    action = "treasury.cancel"
+    move: str
+
+    async def prepare(self, app: Corridor) -> Self:
+        move = await get_move(app, self.move)
+        if move["status"] != Status.RUNNING:
+            raise CorridorError(f"the move is {move['status']}")
+        return replace(self, move=move["id"])
+
+    async def carry_out(self, app: Corridor, decision: Decision) -> Json:
+        await commit(app, decision.line(self.move))
+        await app.engine.cancel(self.move, "the move was cancelled")
+        return await get_move(app, self.move)
 
 
 def _above_zero(amount: str) -> int:

@@ -29,12 +29,17 @@ class Assign(Action):
     async def prepare(self, app: Corridor) -> Self:
         return replace(self, payment=(await self._find(app))[0].id)
 
+    async def summary(self, app: Corridor) -> Json:
+        payment, owner = await self._find(app)
+        return payment.shown() | {"account": owner.name}
+
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         payment, owner = await self._find(app)
+        await app.rails.bridge.follower.outwait_the_quiet()
         await strays.require_still_here(app, payment)
         await commit(
             app,
-            claim_payment(payment.id, "suspense", "assigned", owner.name),
+            claim_payment(payment.id, payment.amount, "suspense", "assigned", owner.name),
             decision.line(payment.id, to=owner.name),
             entries=[_entry("assigned", payment, Account(Kind.SUSPENSE, payment.asset), owner)],
         )
@@ -62,13 +67,16 @@ class BookOutside(Action):
     async def prepare(self, app: Corridor) -> Self:
         return replace(self, payment=(await self._find(app)).id)
 
+    async def summary(self, app: Corridor) -> Json:
+        return (await self._find(app)).shown()
+
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         payment, accounts = await self._find(app), app.rails.bridge.accounts
         source = Account(accounts[payment.sender], payment.asset)
         charged = outside_account(accounts.get(payment.receiver), payment.asset)
         await commit(
             app,
-            claim_payment(payment.id, None, "outside", None),
+            claim_payment(payment.id, payment.amount, None, "outside", None),
             decision.line(payment.id, to=charged.name),
             entries=[_entry("outside", payment, charged, source)],
         )

@@ -10,7 +10,7 @@ from corridor.identities import source_id
 from corridor.saga import Saga, Step, StepContext, StepFailed
 from corridor.steering import steered_by_bridge
 from corridor.treasury.destinations import check_destination
-from ledger import Account, Asset, Entry, Kind
+from ledger import Account, Asset, Entry, Kind, format_amount
 from ledger.batching import Write
 
 if TYPE_CHECKING:
@@ -48,6 +48,17 @@ class Move:
         }
         return cls(**stored | typed)
 
+    def shown(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "customer": self.customer,
+            "asset": self.asset.code,
+            "amount": format_amount(self.amount),
+            "to": self.to,
+            "memo_type": self.memo.kind,
+            "memo": self.memo.written or None,
+        }
+
     @property
     def set_aside(self) -> Account:
         return (
@@ -61,7 +72,7 @@ async def reserve(step: MoveStep) -> None:
     move = Move.read(step.input)
     step.book(_entry(step, "reserve", debit=_charged(move), credit=move.set_aside))
     if move.payment:
-        step.write(claim_payment(move.payment, "suspense", "returned", step.saga_id))
+        step.write(claim_payment(move.payment, move.amount, "suspense", "returned", step.saga_id))
     elif not move.customer:  # The ledger itself guards a customer's balance.
         step.write(
             Write(_CHECK_FUNDS, {"account": move.charged_to, "asset": move.asset, "amount": move.amount})
@@ -72,7 +83,7 @@ async def release(step: MoveStep) -> None:
     move = Move.read(step.input)
     step.book(_entry(step, "release", debit=move.set_aside, credit=_charged(move), closes=_hold(step)))
     if move.payment:
-        step.write(claim_payment(move.payment, "returned", "suspense", None))
+        step.write(claim_payment(move.payment, move.amount, "returned", "suspense", None))
 
 
 async def send(step: MoveStep) -> dict[str, str]:

@@ -6,7 +6,6 @@ from bridge.history import SeenPayment, payments_named
 from bridge.movement import source_tag
 from corridor.errors import CorridorError
 from corridor.identities import source_id
-from corridor.payouts.outcomes import Outcome
 from corridor.payouts.refunds import fundings_named_by
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ async def require_stray(app: "Corridor", payment: SeenPayment) -> None:
         )
     async with app.database.connect() as connection:
         for each in await fundings_named_by(connection, payment):
-            if each.anchor == payment.sender and each.outcome == Outcome.PENDING:
+            if each.anchor == payment.sender and each.is_open:
                 raise CorridorError(
                     f"payment {payment.id} is the refund of payout {each.payout}: resolve that"
                 )

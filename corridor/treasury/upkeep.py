@@ -1,13 +1,10 @@
 """What a person can ask for the channels, and for a history that has broken off."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
-
-from yarl import URL
 
 from bridge import repairs
 from bridge.errors import HistoryGap, NetworkReset
-from bridge.follower import Follower
 from bridge.horizon import Horizon
 from bridge.provisioning import is_following
 from corridor.app import Corridor
@@ -50,53 +47,52 @@ class TopUpChannels(Action):
 @dataclass(frozen=True, kw_only=True)
 class RepairNetwork(Action):
     action = "network.repair"
-    archive: str | None = field(
-        default=None, repr=False
-    )  # A Horizon with more history. It may hold an API key.
+    archive: str | None = None  # A Horizon with more history.
 
     async def prepare(self, app: Corridor) -> Self:
+        if self.archive is None:
+            return self
         try:
-            return replace(self, archive=self.archive and http_url(self.archive))
+            # Sealed, since a proposal stores it, and providers put API keys in their URLs.
+            return replace(self, archive=app.details.seal.close(self.action, http_url(self.archive).encode()))
         except ValueError as error:
             raise CorridorError(f"the archive cannot be used: {error}") from None
 
-    def shown(self) -> Json:
-        return {"archive": self.archive and str(URL(self.archive).origin())}
+    async def summary(self, app: Corridor) -> Json:
+        archive = self._archive(app)
+        return {"archive": archive and archive.name}
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
+        rails, archive = app.rails, self._archive(app)
         await (
-            app.rails.horizon.check_network()
+            rails.horizon.check_network()
         )  # The wrong network looks like a reset, and must not pass for one.
         if not await is_following(app.database):
             raise CorridorError("the accounts are not set up: run `corridor init`")
+        gap = decision.line("network", repairs="gap", **await self.summary(app))
+        if archive:
+            await archive.check_network()
+            await commit(app, gap)
+            await repairs.fill_gap(app.database, rails.bridge.follower.through(archive))
+            return {"repaired": "gap"}
         try:
-            await app.rails.bridge.follower.catch_up()
+            await rails.bridge.follower.catch_up()
         except HistoryGap:
-            await commit(app, decision.line("network", repairs="gap", **self.shown()))
-            await self._close_gap(app)
+            await commit(app, gap)
+            await repairs.skip_gap(
+                app.database, rails.horizon, rails.bridge.follower, rails.bridge.bookkeeper
+            )
             return {"repaired": "gap"}
         except NetworkReset:
             await self._start_anew(app, decision)
             return {"repaired": "reset"}
         return {"repaired": "nothing"}
 
-    async def _close_gap(self, app: Corridor) -> None:
-        rails, settings = app.rails, app.settings
+    def _archive(self, app: Corridor) -> Horizon | None:
         if self.archive is None:
-            await repairs.skip_gap(
-                app.database, rails.horizon, rails.bridge.follower, rails.bridge.bookkeeper
-            )
-            return
-        archive = Horizon(rails.session, self.archive, rails.horizon.network_passphrase)
-        await archive.check_network()
-        follower = Follower(
-            app.database,
-            archive,
-            rails.bridge.bookkeeper,
-            poll_seconds=settings.horizon_poll_seconds,
-            envelope_seconds=settings.envelope_seconds,
-        )
-        await repairs.fill_gap(app.database, follower)
+            return None
+        url = app.details.seal.open(self.action, self.archive).decode()
+        return Horizon(app.rails.session, url, app.rails.horizon.network_passphrase)
 
     async def _start_anew(self, app: Corridor, decision: Decision) -> None:
         if app.settings.is_public:

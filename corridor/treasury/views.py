@@ -92,19 +92,12 @@ async def list_channels(app: Corridor) -> list[Json]:
 
 
 def _describe(saga: SagaView) -> Json:
-    move = Move.read(saga.input)
     return {
         "id": saga.id,
-        "kind": move.kind,
+        **Move.read(saga.input).shown(),
         "status": saga.status,
         "reason": reason_of(saga),
         "waiting_for": saga.waiting_for,
-        "customer": move.customer,
-        "asset": move.asset.code,
-        "amount": format_amount(move.amount),
-        "to": move.to,
-        "memo_type": move.memo.kind,
-        "memo": move.memo.written or None,
         "steps": [{"name": step.name, "status": step.status} for step in saga.steps],
         "created_at": saga.created_at,
     }

@@ -11,8 +11,9 @@ from corridor.operators.pausing import Pause, Resume
 from corridor.operators.people import Credentials, hash_password
 from corridor.operators.users import AddUser, ChangePassword, DisableUser
 from corridor.review.resolving import Resolve
-from corridor.treasury.actions import TopUp
-from ledger import Kind
+from corridor.treasury.actions import TopUp, Withdraw
+from corridor.treasury.upkeep import RepairNetwork
+from ledger import InsufficientFunds, Kind
 
 PASSWORD = "twelve letters"
 HASH = hash_password(PASSWORD)
@@ -39,7 +40,11 @@ async def proposed_write_off(world):
 
 async def test_nothing_is_booked_until_another_person_has_signed_in_and_approved(world):
     payout_id, number = await proposed_write_off(world)
-    assert [each["arguments"]["ids"] for each in await list_proposals(world.app)] == [[payout_id]]
+    (proposal,) = await list_proposals(world.app)
+    assert (proposal["summary"]["ids"], proposal["summary"]["total"]) == (
+        [payout_id],
+        {"USDC": "100.0000000"},
+    )
     for who, cause in [
         (None, "needs a person to sign in"),
         (Credentials("MAKER", PASSWORD), "their own proposal"),
@@ -137,3 +142,27 @@ def test_every_action_can_be_approved_or_needs_no_approval():
         DisableUser,
         ChangePassword,
     }
+
+
+async def test_a_proposal_cannot_be_rejected_while_it_is_carried_out_but_can_after_a_refusal(world):
+    to, horizon = (await world.stellar.holder()).public_key, await world.proxy_horizon()
+    withdrawals = [Withdraw(customer="acme", amount="3000", to=to, key=key) for key in "ab"]
+    first, second = [(await world.decide(each, MAKER))["proposal"] for each in withdrawals]
+
+    async def reject_meanwhile(request, forward):
+        horizon.intercept = None
+        with pytest.raises(CorridorError, match="being carried out"):
+            await reject(world.app, MAKER, first, "second thoughts")
+        return await forward()
+
+    horizon.intercept = reject_meanwhile
+    assert (await approve(world.app, CHECKER, first))["amount"] == "3000.0000000"
+    with pytest.raises(InsufficientFunds):
+        await approve(world.app, CHECKER, second)
+    await reject(world.app, MAKER, second, "too little is left")
+    assert await world.sql("select status from proposals order by id") == [("done",), ("rejected",)]
+
+
+async def test_a_proposal_keeps_no_api_key(world):
+    await world.decide(RepairNetwork(archive=f"{world.sandbox.horizon_url}/secret-key"), MAKER)
+    assert "secret-key" not in str(await world.sql("select * from proposals, audit_log"))

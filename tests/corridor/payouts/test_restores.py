@@ -11,7 +11,7 @@ from bridge import Unavailable
 from corridor.errors import CorridorError
 from corridor.payouts.cancelling import cancel_payout
 from corridor.setup import open_accounts
-from corridor.treasury.actions import Return, TopUp, Withdraw
+from corridor.treasury.actions import Return, Sweep, TopUp, Withdraw
 from corridor.treasury.corrections import Assign, BookOutside
 from corridor.treasury.upkeep import SetChannels
 from ledger import Kind
@@ -178,7 +178,6 @@ async def test_a_forgotten_funding_is_booked_and_can_be_resolved(world, soon, ro
     assert (payout["status"], payout["order"]) == ("manual_review", None)
     assert kinds(payout)[-1].startswith("funding")
     assert "no order is on record to wait for" in await world.resolve(payout["id"], "wait")
-    await until(lambda: quiet_is_over(world.app.rails.bridge, world))
     assert await world.resolve(payout["id"], "delivered") is None
     assert (await world.funds(), len(world.deliveries(route))) == (("4899.7500000", "0.0000000"), 1)
     await world.assert_books_are_true()
@@ -260,4 +259,26 @@ async def test_the_treasurys_moves_are_not_made_again(world, soon):
     assert [(await world.move(each))["status"] for each in moves] == ["completed"] * 3
     assert await world.stellar.balance(world.treasury, "USDC") == before == "5030.0000000"
     assert await world.sql("select count(*) from channels") == [(3,)]
+    await world.assert_books_are_true()
+
+
+async def test_a_forgotten_payment_from_the_escrow_ends_the_quiet_only_once_its_own_feed_shows_it(
+    world, soon
+):
+    await world.pay("ngn", key="k")
+    sweep = Sweep(amount="100", to=(await world.stellar.holder()).public_key, key="s")
+    await world.move(sweep)
+    await soon()
+    horizon = await world.proxy_horizon()
+    horizon.intercept = lambda request, forward: (
+        asyncio.sleep(0, web.json_response({"_embedded": {"records": []}}))
+        if request.path.endswith(f"{world.escrow}/payments")
+        else forward()
+    )
+    await world.deposit(await world.stellar.holder(), "1")  # The treasury's feed is further on.
+    with pytest.raises(Unavailable, match="does not yet list the payments"):
+        await world.app.rails.bridge.follower.outwait_the_quiet()
+    horizon.intercept = None
+    await world.resolve((await world.pay("ngn", key="k"))["id"], "delivered")
+    assert ((await world.move(sweep))["status"], len(await world.sent())) == ("completed", 2)
     await world.assert_books_are_true()

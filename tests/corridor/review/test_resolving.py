@@ -122,7 +122,6 @@ async def test_a_refund_is_used_once_and_only_for_its_own_payout(world):
     assert "has reached" in await world.resolve(others[0]["id"], "refunded", refunds=["f" * 64])
 
     nameless = await world.deposit(anchors_key(world), "100")
-    assert "more than was sent" in await world.resolve(first["id"], "refunded", refunds=[firsts, nameless])
     causes = await asyncio.gather(
         *(world.resolve(each["id"], "refunded", refunds=[nameless]) for each in others)
     )
@@ -195,3 +194,14 @@ async def test_one_decision_covers_an_outage_but_not_those_it_turns_out_to_have_
     assert await world.booked(Kind.LOSSES) == "50.0000000"
     assert await world.sql("select count(distinct subject) from audit_log") == [(5,)]
     assert {each["id"] for each in await list_reviews(world.app)} == {paid, other_route}
+
+
+async def test_one_payment_can_refund_two_payouts_and_leave_a_rest(world):
+    first, second = [await world.pay(name="Test Fail") for _ in range(2)]
+    await world.pay()  # So that the anchor has more to send.
+    both = await world.deposit(anchors_key(world), "200.01", memo=await funding_memo(world, first))
+    assert await world.resolve(first["id"], "refunded") is None
+    assert await world.resolve(second["id"], "refunded", refunds=[both]) is None
+    assert (await world.move(Return(payment=both)))["amount"] == "0.0100000"
+    assert (await world.funds(), await world.booked(Kind.LOSSES)) == (PAID, ZERO)
+    await assert_nothing_is_left_in_between(world)

@@ -5,7 +5,8 @@ import pytest
 import stellar_sdk as sdk
 
 from corridor.errors import CorridorError
-from corridor.treasury.actions import Return, Sweep, TopUp, Withdraw, WithdrawFees
+from corridor.operators.pausing import Pause
+from corridor.treasury.actions import CancelMove, Return, Sweep, TopUp, Withdraw, WithdrawFees
 from corridor.treasury.corrections import Assign, BookOutside
 from corridor.treasury.views import get_move, list_moves, show_treasury
 from ledger import XLM, InsufficientFunds, InvalidAmount, Kind
@@ -168,4 +169,22 @@ async def test_a_treasury_drained_by_hand_makes_payouts_wait_until_it_is_booked_
         "completed",
         "4950.0000000",
     )
+    await world.assert_books_are_true()
+
+
+async def test_a_move_that_waits_can_be_cancelled(world, wallet):
+    await world.decide(Pause())
+    move = await world.decide(Withdraw(customer="acme", amount="1", to=wallet.public_key, key="k"))
+    assert (await world.move(CancelMove(move=move["id"])))["status"] == "compensated"
+    assert await world.funds() == ("5000.0000000", ZERO)
+
+
+async def test_a_deposit_that_came_before_its_asset_was_ours_reaches_suspense(world, wallet):
+    assets = world.app.settings.assets
+    await world.reopen(assets={})
+    early = await world.deposit(wallet, "7")
+    await world.app.rails.bridge.follower.catch_up()
+    await world.reopen(assets=assets)
+    await world.decide(Assign(payment=early, customer="acme"))
+    assert await world.funds() == ("5007.0000000", ZERO)
     await world.assert_books_are_true()

@@ -1,0 +1,88 @@
+"""The way to one anchor. It keeps one that fails, or is slow, from crowding the others out of a worker."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import structlog
+
+from anchors import Anchor, AnchorError, Unavailable
+from bridge import BridgeError
+
+log = structlog.get_logger()
+
+Answer = TypeVar("Answer")
+
+_MOST_CALLS = 750  # A worker takes on 2,000 new sagas at a time.
+_FAILURES_TO_PAUSE = 5
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 60
+_CALL_SECONDS = 120
+
+
+class Busy(Unavailable):
+    """Our own line for the anchor is full. It says nothing against the anchor."""
+
+
+class AnchorGate:
+    def __init__(self, name: str, anchor: Anchor) -> None:
+        self.name = name
+        self.anchor = anchor
+        self._calls = 0
+        self._failing: set[object] = set()  # What it has failed on since it last answered.
+        self._paused_until = 0.0
+        self._next_pause = _FIRST_PAUSE_SECONDS
+
+    async def ask(
+        self,
+        call: Callable[[Anchor], Awaitable[Answer]],
+        *,
+        about: str | None = None,
+        seconds: float = _CALL_SECONDS,
+        waits_its_turn: bool = True,
+    ) -> Answer:
+        """Failures `about` one payout count once, so that one bad order cannot pause the anchor."""
+        if time.monotonic() < self._paused_until:
+            raise Unavailable(f"{self.name} is paused, after failing again and again")
+        if waits_its_turn and self._calls >= _MOST_CALLS:
+            raise Busy(f"a turn at {self.name}")
+        self._calls += 1
+        try:
+            answer = await self.insist(call, seconds=seconds)
+        except Unavailable:
+            self._failed(about)
+            raise
+        except AnchorError:
+            self._answered()
+            raise
+        finally:
+            self._calls -= 1
+        self._answered()
+        return answer
+
+    async def insist(
+        self, call: Callable[[Anchor], Awaitable[Answer]], *, seconds: float = _CALL_SECONDS
+    ) -> Answer:
+        """Whether or not it is paused, for a person who needs its word."""
+        try:
+            async with asyncio.timeout(seconds):
+                return await call(self.anchor)
+        except (AnchorError, BridgeError):  # The second is our signer's.
+            raise
+        except TimeoutError:
+            raise Unavailable(f"{self.name} gave no answer in {seconds:g} s") from None
+        except Exception as error:
+            # An adapter's fault proves nothing about the order. Its message may quote a secret.
+            raise Unavailable(f"the client of {self.name} failed with {type(error).__name__}") from error
+
+    def _answered(self) -> None:
+        self._failing.clear()
+        self._next_pause = _FIRST_PAUSE_SECONDS
+
+    def _failed(self, about: str | None) -> None:
+        if len(self._failing) < _FAILURES_TO_PAUSE:
+            self._failing.add(about or object())
+        if len(self._failing) == _FAILURES_TO_PAUSE and (now := time.monotonic()) >= self._paused_until:
+            log.warning("anchor paused", anchor=self.name, seconds=self._next_pause)
+            self._paused_until = now + self._next_pause
+            self._next_pause = min(2 * self._next_pause, _LONGEST_PAUSE_SECONDS)
