@@ -63,9 +63,9 @@ async def wake_after_the_refusal(run):
         await stalled.wait()
         run.start_worker(1)
         await run.wait_until(lambda under_way: under_way == 0)
-    await _finish(run, _ORDINARY)
     run.workers[0].thaw()
     await run.wait_until(lambda _: not run.workers[0].leases)
+    await _finish(run, _ORDINARY)
 
 
 async def remove_the_slot_rule(monkeypatch, database):
