@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from tests.simulation.plan import Plan
+from tests.simulation.plan import MOST_PAYOUTS, Plan
 
 _MOST_SHOWN = 10
 
@@ -30,7 +30,7 @@ class Report:
         text = [f"Seed {seed} has {len(self.violations)} violations:", *_indented(lines)]
         if self.plan.schedule:
             text += ["Its fault schedule:", *_indented(self.plan.schedule), "To run it again:"]
-            text += [f"  make soak SOAK='--seed {seed} --payouts {self.payouts} --round {self.payouts}'"]
+            text += [f"  make soak SOAK='--seed {seed} --payouts {self.payouts} --round {MOST_PAYOUTS}'"]
         return "\n".join(text)
 
 

@@ -1,9 +1,12 @@
 """The short run. `make soak` is the long one."""
 
+from collections import Counter
+
 import pytest
 
+from tests.simulation.checker import Violation
 from tests.simulation.plan import plan_for
-from tests.simulation.report import figures
+from tests.simulation.report import Report, figures
 from tests.simulation.simulation import simulate
 
 
@@ -21,3 +24,11 @@ def test_the_seed_decides_the_plan():
     assert plan_for(7, 400) == plan_for(7, 400)
     assert plan_for(7, 400).requests != plan_for(8, 400).requests
     assert plan_for(7, 400).schedule != plan_for(8, 400).schedule
+
+
+def test_a_failure_says_how_to_run_it_again():
+    plan = plan_for(7, 400)
+    text = Report(plan, Counter(), Counter(), [Violation("paid_twice", "request-1")], seconds=1).failure()
+    assert "paid_twice: request-1" in text
+    assert "make soak SOAK='--seed 7 --payouts 400 " in text
+    assert all(str(event) in text for event in plan.schedule)
