@@ -78,6 +78,7 @@ class Customers:
         self._login = login
         self._name = name
         self._record = lru_cache(_MOST_RECORDS)(lambda memo, kind, member: _Record())
+        self._memos_with_id = lru_cache(_MOST_RECORDS)(lambda customer_id: list[int]())
         self._takes_only_post = False
         self._unknown_types: set[str] = set()
 
@@ -88,6 +89,7 @@ class Customers:
             if party.order_id or party.demanded or record.accepted_until <= time.monotonic():
                 record.accepted_until = 0
                 await self._satisfy(party, record)
+                self._check_unshared(party, record)
                 record.accepted_until = time.monotonic() + INFO_SECONDS
             return record.id
 
@@ -102,6 +104,14 @@ class Customers:
             return None
         customer = reply.read(_Customer)
         return None if customer.status == "ACCEPTED" else customer.required()
+
+    def _check_unshared(self, party: Party, record: _Record) -> None:
+        """An anchor that ignores memos would pay every recipient's money to the first."""
+        if record.id and party.details.whose == "recipient":
+            if not (memos := self._memos_with_id(record.id)):
+                memos.append(party.memo)
+            if party.memo not in memos:
+                raise Refused(f"{self._name} answered with the record of another recipient")
 
     async def _satisfy(self, party: Party, record: _Record) -> None:
         details = party.details
@@ -118,6 +128,8 @@ class Customers:
             if customer.status != "NEEDS_INFO":
                 break
             offer = _offer(details, customer)
+            # A number that is sent again beside its code could get a new code.
+            offer = {name: value for name, value in offer.items() if name + _CODE not in offer}
             news = any(record.sent.get(name) != hash(value) for name, value in offer.items())
             asked_anew = offer.keys() & customer.required() - customer.with_status("REJECTED")
             if not (news or (asked_anew and turn == 0)):
@@ -161,16 +173,7 @@ class Customers:
         return reply
 
     async def _store(self, party: Party, record: _Record, customer: _Customer, offer: dict[str, str]) -> None:
-        fields = self._who(party, record.id) | offer
-        reply = None
-        if not self._takes_only_post:
-            files = any(map(is_file, offer.values()))
-            body: dict[str, Any] = {"data": multipart(fields)} if files else {"json": fields}
-            reply = await self._send(party, "PUT", **body)
-        if reply is None or reply.unsupported:  # Cowrie.
-            whose = {} if "id" in fields or party.member else {"account": self._login.identity.account}
-            reply = await self._send(party, "POST", data=multipart(whose | fields))
-            self._takes_only_post = reply.status < 300
+        reply = await self._write(party, self._who(party, record.id) | offer)
         sent = {name: hash(value) for name, value in offer.items()}
         # A wrong code, or too little at once: both are for the caller to put right.
         if reply.status == 400 and (unmet := _unmet(party.details, customer)):
@@ -178,6 +181,20 @@ class Customers:
             raise party.details.lacking(unmet)
         record.id = reply.read(_Stored).id or record.id
         record.sent |= sent
+
+    async def _write(self, party: Party, fields: dict[str, str]) -> Reply:
+        files = any(map(is_file, fields.values()))
+        if not self._takes_only_post:
+            body: dict[str, Any] = {"data": multipart(fields)} if files else {"json": fields}
+            if not (reply := await self._send(party, "PUT", **body)).unsupported:
+                return reply
+        # Cowrie's guide shows a multipart POST that names our account. Another such anchor may want JSON.
+        account = {} if "id" in fields or party.member else {"account": self._login.identity.account}
+        reply = await self._send(party, "POST", data=multipart(account | fields))
+        if reply.status in (400, 415) and not files:
+            reply = await self._send(party, "POST", json=account | fields)
+        self._takes_only_post = reply.status < 300
+        return reply
 
     async def _verify_the_old_way(self, party: Party, record: _Record, codes: dict[str, str]) -> None:
         """Polaris takes codes only at the deprecated endpoint. The next look-up tells how it went."""

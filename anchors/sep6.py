@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -16,10 +16,10 @@ from anchors.standard import StandardAnchor, check_quote_was_taken
 from anchors.terms import Terms, is_an_exchange
 from anchors.transactions import SHARED_STAGES, Transaction
 from anchors.transport import Reply
-from anchors.values import Form, Id, Model, Word, write_amount, write_asset, write_code, write_currency
+from anchors.values import Form, Id, Model, Names, Word, write_amount, write_asset, write_code, write_currency
 from ledger import Asset
 
-_NAMES: TypeAdapter[list[str]] = TypeAdapter(Annotated[list[Word], Field(min_length=1, max_length=200)])
+_NAMES: TypeAdapter[list[str]] = TypeAdapter(Names)
 
 
 class _Type(Model):

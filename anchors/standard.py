@@ -71,7 +71,7 @@ class StandardAnchor(Anchor, Generic[Info]):
         if found.status == CUSTOMER_UPDATE:
             await self._update_people(found, request, self._owner(order_id))
         elif found.status == TRANSACTION_UPDATE:
-            form = found.required_info_updates.transaction
+            form = found.fields_to_update()
             details = self._about(request, form, await self._terms(request.asset))
             url, update = await self._order_url(found.id), self._update({"transaction": details.fill(form)})
             reply = await self._login.send(

@@ -3,13 +3,12 @@
 import re
 from base64 import b64encode
 from collections.abc import Mapping
-from typing import Annotated
 
 from pydantic import AliasChoices, Field, Json
 from stellar_sdk import StrKey
 
 from anchors.interface import Instructions, Order, Refused, Stage
-from anchors.values import Amount, Form, Id, Model, Moment, Prose, Word, read_asset
+from anchors.values import Amount, Asked, Form, Id, Model, Moment, Names, Prose, Word, read_asset
 
 CUSTOMER_UPDATE, TRANSACTION_UPDATE = "pending_customer_info_update", "pending_transaction_info_update"
 # Any status that is in neither this nor a protocol's own table is PENDING.
@@ -57,9 +56,13 @@ class Transaction(Model):
     user_action_required_by: Moment | None = None
     refunded: bool = False
     refunds: _Refunds = _Refunds()
-    # Polaris can send this as JSON inside a string.
-    required_info_updates: TransactionForm | Json[TransactionForm] = TransactionForm()
-    required_customer_info_updates: Annotated[list[Word], Field(max_length=200)] | Form = Field([])
+    # Polaris can send this as JSON inside a string, and the Anchor Platform as a list.
+    required_info_updates: TransactionForm | Json[TransactionForm] | Names = TransactionForm()
+    required_customer_info_updates: Names | Form = Field([])
+
+    def fields_to_update(self) -> Form:
+        asked = self.required_info_updates
+        return dict.fromkeys(asked, Asked()) if isinstance(asked, list) else asked.transaction
 
     def as_order(self, stages: Mapping[str, Stage]) -> Order:
         stage = stages.get(self.status, Stage.PENDING)

@@ -56,6 +56,7 @@ class Asked(Model):
 
 
 Form = Annotated[dict[Word, Asked], Field(max_length=200)]
+Names = Annotated[list[Word], Field(max_length=200)]
 
 
 def write_amount(amount: int) -> str:

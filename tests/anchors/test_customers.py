@@ -107,7 +107,8 @@ async def test_a_wrong_code_is_tried_once(anchor):
     for _ in range(2):
         assert await missing(anchor.sep31, with_fields(**{code: "1"})) == [code]
     anchor.answer(LOOK_UP, having("mobile_number", "VERIFICATION_REQUIRED"), ACCEPTED)
-    await anchor.sep31.open_order(with_fields(**{code: "2"}))
+    await anchor.sep31.open_order(with_fields(**{code: "2", "mobile_number": "+15550100"}))
+    assert "mobile_number" not in anchor.sent(STORE)[-1]
     assert [each.get(code) for each in anchor.sent(STORE)] == [None, "1", "2"]
 
 

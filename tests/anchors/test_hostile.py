@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+from dataclasses import replace
 
 import aiohttp
 import pytest
@@ -97,6 +98,13 @@ async def test_a_quote_that_is_not_sane_is_not_taken(anchor, change, error):
     anchor.answer("POST /sep38/quote", (201, FIRM | change))
     with pytest.raises(error, match="the quote"):
         await anchor.sep31.quote(QUESTION)
+
+
+async def test_one_record_is_not_used_for_two_recipients(anchor):
+    await anchor.sep31.open_order(REQUEST)
+    with pytest.raises(Refused, match="record of another recipient"):
+        await anchor.sep31.open_order(replace(REQUEST, recipient=replace(REQUEST.recipient, id=8)))
+    assert anchor.count(OPEN) == 1
 
 
 async def test_an_anchor_that_keeps_asking_is_not_answered_for_ever(anchor):

@@ -154,12 +154,13 @@ async def test_an_order_that_came_without_an_id_is_found_by_its_memo(anchor):
         await anchor.sep6.open_order(REQUEST)
 
 
-async def test_a_held_order_is_given_what_it_lists(anchor):
+@pytest.mark.parametrize("updates", ['{"transaction": {"dest": {}}}', ["dest"]], ids=["string", "list"])
+async def test_a_held_order_is_given_what_it_lists(anchor, updates):
     anchor.answer("PATCH /sep6/transactions/1", (200, b""))
     anchor.answer(
         "GET /sep6/transaction",
         transaction("pending_customer_info_update", required_customer_info_updates=["tax_id"]),
-        transaction("pending_transaction_info_update", required_info_updates='{"transaction": {"dest": {}}}'),
+        transaction("pending_transaction_info_update", required_info_updates=updates),
     )
     for _ in range(2):
         await anchor.sep6.provide("7:1", with_fields(tax_id="12"))
