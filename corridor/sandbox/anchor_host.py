@@ -13,12 +13,11 @@ from typing import Self
 import aiohttp
 from stellar_sdk import Keypair
 
+from corridor.sandbox.anchor.controls import dialect_named
 from corridor.sandbox.anchor.far_side import FarSide
 from corridor.sandbox.anchor.horizon_client import RETRY_SECONDS, HorizonClient, HorizonError
-from corridor.sandbox.anchor.orders import Orders
-from corridor.sandbox.anchor.service import Anchor, Rail
-from corridor.sandbox.anchor.stellar_rail import StellarRail
-from corridor.sandbox.anchor.terms import MXN, NGN, Terms
+from corridor.sandbox.anchor.service import Anchor
+from corridor.sandbox.anchor.terms import ANCHORS
 from corridor.sandbox.serving import application, domain_of, listen, serve
 from corridor.sandbox.storage import open_database, stored_keypair
 
@@ -34,7 +33,8 @@ class AnchorHost(ABC):
     issuer: Keypair
     anchors: dict[str, Anchor]
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, dialect: str) -> None:
+        self._quirks = dialect_named(dialect)
         self._folder = folder
         self._stack = AsyncExitStack()
 
@@ -63,32 +63,21 @@ class AnchorHost(ABC):
 
     async def _start_anchors(self, database: sqlite3.Connection) -> None:
         horizon = HorizonClient(self._session, self.horizon_url, self.network_passphrase)
-        mxn, ngn = self._orders(database, MXN), self._orders(database, NGN)
+        self.anchors = {}
+        for terms in ANCHORS:
+            listener = self._listen(database, terms.name)
+            anchor = Anchor(database, horizon, terms, self._quirks, domain_of(listener), self._usdc)
+            self.anchors[terms.name] = anchor
+            await self._stack.enter_async_context(serve(anchor.application(), listener))
+            for job in anchor.jobs(self._session):
+                self._keep_running(job)
+            if isinstance(anchor.rail, FarSide):
+                await self._start_far_side(database, anchor.rail)
 
-        stellar = StellarRail(database, horizon, mxn, anchor_keypair(database, MXN))
-        self._keep_running(stellar.watch)
-
-        far_side = FarSide(database, ngn)
+    async def _start_far_side(self, database: sqlite3.Connection, far_side: FarSide) -> None:
         listener = self._listen(database, "far side")
         await self._stack.enter_async_context(serve(application(far_side.routes()), listener))
         self.far_side_url = f"http://{domain_of(listener)}"
-
-        self.anchors = {
-            MXN.name: await self._start_anchor(database, horizon, mxn, stellar),
-            NGN.name: await self._start_anchor(database, horizon, ngn, far_side),
-        }
-
-    async def _start_anchor(
-        self, database: sqlite3.Connection, horizon: HorizonClient, orders: Orders, rail: Rail
-    ) -> Anchor:
-        listener = self._listen(database, orders.terms.name)
-        anchor = Anchor(database, domain_of(listener), horizon, orders, rail)
-        await self._stack.enter_async_context(serve(application(anchor.routes()), listener))
-        self._keep_running(anchor.send_refunds)
-        return anchor
-
-    def _orders(self, database: sqlite3.Connection, terms: Terms) -> Orders:
-        return Orders(database, terms, anchor_keypair(database, terms).public_key, self._usdc)
 
     def _listen(self, database: sqlite3.Connection, service: str) -> socket.socket:
         return self._stack.enter_context(listen(database, service))
@@ -97,10 +86,6 @@ class AnchorHost(ABC):
         task = asyncio.create_task(_retry_for_ever(job))
         self._stack.push_async_callback(asyncio.wait, [task])
         self._stack.callback(task.cancel)
-
-
-def anchor_keypair(database: sqlite3.Connection, terms: Terms) -> Keypair:
-    return stored_keypair(database, f"{terms.name} account")
 
 
 async def _retry_for_ever(job: Callable[[], Awaitable[None]]) -> None:

@@ -22,6 +22,11 @@ def parse_amount(text: str) -> int:
     return stroops
 
 
+def parse_time(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
 def format_time(seconds: float) -> str:
     # A time bound can be any 64-bit number, far past what a date can hold.
     moment = datetime.fromtimestamp(min(seconds, _END_OF_YEAR_9999), UTC)

@@ -123,6 +123,7 @@ def _write_settings(home: Path, sandbox: AnchorHost, timings: str) -> None:
                 name=name, anchor=anchor, currency=name.upper(), leaves_hub=json.dumps(name == "ngn")
             )
             for name, anchor in sandbox.anchors.items()
+            if name in ("mxn", "ngn")
         )
         horizon_url = json.dumps(sandbox.horizon_url, ensure_ascii=False)
         network = json.dumps(sandbox.network_passphrase, ensure_ascii=False)

@@ -4,8 +4,9 @@ import sqlite3
 from pathlib import Path
 
 from corridor.errors import CorridorError
-from corridor.sandbox.anchor.terms import MXN, NGN
-from corridor.sandbox.anchor_host import AnchorHost, anchor_keypair
+from corridor.sandbox.anchor.service import anchor_keypair
+from corridor.sandbox.anchor.terms import ANCHORS
+from corridor.sandbox.anchor_host import AnchorHost
 from corridor.sandbox.formats import MAX_AMOUNT
 from corridor.sandbox.horizon.problems import problem_reply
 from corridor.sandbox.horizon.reading import Reading
@@ -25,14 +26,16 @@ _MAX_CAPACITY = 2**20 - 1
 
 
 class Sandbox(AnchorHost):
-    """Horizon, two anchors and the far side, served on loopback while the context is open."""
+    """Horizon, the anchors and the far side, served on loopback while the context is open."""
 
     network_passphrase = PASSPHRASE
 
-    def __init__(self, folder: Path, ledger_seconds: float = 1.0, capacity: int = 1000) -> None:
+    def __init__(
+        self, folder: Path, ledger_seconds: float = 1.0, capacity: int = 1000, *, dialect: str = "plain"
+    ) -> None:
         if not 1 <= capacity <= _MAX_CAPACITY:
             raise CorridorError(f"A ledger must hold from 1 to {_MAX_CAPACITY} operations, not {capacity}")
-        super().__init__(folder)
+        super().__init__(folder, dialect)
         self._capacity = capacity
         self._clock = LedgerClock(ledger_seconds)
 
@@ -60,7 +63,7 @@ class Sandbox(AnchorHost):
 
         def genesis(draft: Draft) -> None:
             draft.create(self.issuer.public_key, STARTING_BALANCE)
-            for terms in (MXN, NGN):
+            for terms in ANCHORS:
                 anchor = draft.create(anchor_keypair(database, terms).public_key, STARTING_BALANCE)
                 anchor.trustlines[self._usdc] = Trustline(0, MAX_AMOUNT, draft.ledger)
             remainder = TOTAL_COINS - sum(account.balance for account in draft.changed.values() if account)

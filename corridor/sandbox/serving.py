@@ -11,6 +11,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from corridor.sandbox.formats import parse_time
+
 Json = dict[str, Any]
 
 _HOST = "127.0.0.1"
@@ -23,7 +25,7 @@ _BACKLOG = 2048
 class Refusal(Exception):
     """A request that is answered with an error status."""
 
-    def __init__(self, message: str, status: int = 400, **extras: Any) -> None:
+    def __init__(self, message: str, status: int = 400, /, **extras: Any) -> None:
         super().__init__(message)
         self.status = status
         self.extras = extras
@@ -34,7 +36,9 @@ def reply(body: Json, status: int = 200, content_type: str = "application/json")
 
 
 def error_reply(refusal: Refusal) -> web.Response:
-    return reply({"error": str(refusal), **refusal.extras}, refusal.status)
+    # SEP-6 has refusals that carry only a `type`.
+    error = {"error": str(refusal)} if str(refusal) else {}
+    return reply(error | refusal.extras, refusal.status)
 
 
 def application(
@@ -89,6 +93,19 @@ def required_text(fields: Mapping[str, Any], name: str) -> str:
     if value is None:
         raise Refusal(f"'{name}' is required")
     return value
+
+
+def optional_time(fields: Mapping[str, Any], name: str) -> float | None:
+    text = optional_text(fields, name)
+    try:
+        return parse_time(text) if text else None
+    except ValueError:
+        raise Refusal(f"'{name}' must be an ISO 8601 time") from None
+
+
+def expect(fields: Mapping[str, Any], name: str, value: str, *, optional: bool = False) -> None:
+    if (optional_text if optional else required_text)(fields, name) not in (None, value):
+        raise Refusal(f"'{name}' must be {value}")
 
 
 def listen(database: sqlite3.Connection, service: str) -> socket.socket:

@@ -14,10 +14,13 @@ from stellar_sdk import Keypair
 
 from corridor.errors import CorridorError
 
-_SETUP = """
+# Raised whenever an older folder would lack a table's column or an account of the first ledger.
+_LAYOUT = 1
+_SETUP = f"""
 PRAGMA journal_mode = WAL;
 -- A commit outlives a killed process without making the event loop wait for the disk.
 PRAGMA synchronous = NORMAL;
+PRAGMA user_version = {_LAYOUT};
 CREATE TABLE IF NOT EXISTS secrets (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS ports (service TEXT PRIMARY KEY, port INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS outside_network (passphrase TEXT PRIMARY KEY);
@@ -35,6 +38,7 @@ def open_database(folder: Path) -> Iterator[sqlite3.Connection]:
             # It holds secret keys. SQLite gives its side files the same mode.
             path.touch(mode=0o600)
             database = stack.enter_context(closing(sqlite3.connect(path)))
+            _check_layout(database, folder)
             database.executescript(_SETUP)
         except BlockingIOError:
             raise CorridorError(f"A sandbox is already running in {folder}") from None
@@ -42,6 +46,12 @@ def open_database(folder: Path) -> Iterator[sqlite3.Connection]:
             raise CorridorError(f"Cannot keep the sandbox in {folder}: {error}") from error
         database.row_factory = sqlite3.Row
         yield database
+
+
+def _check_layout(database: sqlite3.Connection, folder: Path) -> None:
+    used = database.execute("SELECT 1 FROM sqlite_master").fetchone()
+    if used and database.execute("PRAGMA user_version").fetchone()[0] != _LAYOUT:
+        raise CorridorError(f"{folder} holds a sandbox of another version of Corridor: use another folder")
 
 
 def claim_folder(database: sqlite3.Connection, folder: Path, passphrase: str | None) -> None:

@@ -1,30 +1,30 @@
-"""SEP-12: the senders and recipients that each client has registered."""
+"""The senders and recipients that each client has registered, and whether they are accepted."""
 
 import sqlite3
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import orjson
-from aiohttp import web
 
-from corridor.sandbox.anchor.login import Login, parse_memo
-from corridor.sandbox.anchor.terms import Terms
-from corridor.sandbox.serving import Json, Refusal, optional_text, read_body, reply
+from corridor.sandbox.anchor.controls import FEW_READS, Controls
 
 SENDER = "sep31-sender"
 RECEIVER = "sep31-receiver"
+WITHDRAWER = "sep6"
 
 _NAME_FIELDS = ("first_name", "last_name")
+_FURTHER_FIELDS = ("birth_date", "email_address")
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS customers (
     id TEXT PRIMARY KEY,
     anchor TEXT NOT NULL,
-    client TEXT NOT NULL,
+    owner TEXT NOT NULL,
     memo TEXT NOT NULL,
     fields BLOB NOT NULL,
-    UNIQUE (anchor, client, memo)
+    asked_for TEXT,
+    reviews INTEGER NOT NULL,
+    UNIQUE (anchor, owner, memo)
 )
 """
 
@@ -32,97 +32,89 @@ CREATE TABLE IF NOT EXISTS customers (
 @dataclass(frozen=True)
 class Customer:
     id: str
+    owner: str  # the account that logged in
     memo: str
     fields: dict[str, str]
+    asked_for: str | None = None  # a field that an order turned out to need
+    reviews: int = 0
 
     @property
     def name(self) -> str:
-        return " ".join(self.fields[field] for field in _NAME_FIELDS)
+        return " ".join(self.fields.get(field, "") for field in _NAME_FIELDS)
 
 
 class Customers:
-    def __init__(self, database: sqlite3.Connection, terms: Terms, login: Login) -> None:
+    """A `client` is a login: an account, which sees all its customers, or "account:memo", which sees one."""
+
+    def __init__(self, database: sqlite3.Connection, controls: Controls) -> None:
         self._database = database
-        self._terms = terms
-        self._login = login
-        self._required = {SENDER: _NAME_FIELDS, RECEIVER: _NAME_FIELDS + terms.bank_fields}
+        self._controls = controls
+        self._terms = controls.terms
         database.execute(_SCHEMA)
 
-    def routes(self) -> list[web.RouteDef]:
-        return [web.get("/kyc/customer", self._get), web.put("/kyc/customer", self._put)]
+    def with_id(self, client: str, customer_id: str) -> Customer | None:
+        owner, _, memo = client.partition(":")
+        customer = self._find(owner, "id", customer_id)
+        return customer if customer and memo in ("", customer.memo) else None
 
-    def accepted(self, client: str, customer_id: str | None, kind: str) -> Customer:
-        customer = self._find(client, "id", customer_id) if customer_id else None
-        if customer is None or self._missing(customer.fields, kind):
-            raise Refusal("customer_info_needed", type=kind)
-        return customer
+    def with_memo(self, client: str, memo: str) -> Customer | None:
+        return self._find(client.partition(":")[0], "memo", memo)
 
-    async def _get(self, request: web.Request) -> web.Response:
-        client = self._login.client(request)
-        kind = self._kind(request.query)
-        customer = self._named(client, request.query)
-        body: Json = {"id": customer.id} if customer else {}
-        missing = self._missing(customer.fields if customer else {}, kind)
-        if not missing:
-            return reply(body | {"status": "ACCEPTED"})
-        fields = {name: _describe(name) for name in missing}
-        if kind == RECEIVER:
-            fields |= {name: _describe(name) | {"optional": True} for name in self._terms.optional_fields}
-        return reply(body | {"status": "NEEDS_INFO", "fields": fields})
+    def create(self, client: str, memo: str, given: Mapping[str, str]) -> Customer:
+        return self.edit(Customer(str(uuid.uuid4()), client.partition(":")[0], memo, {}), given)
 
-    async def _put(self, request: web.Request) -> web.Response:
-        client = self._login.client(request)
-        body = await read_body(request)
-        self._kind(body)
-        customer = self._named(client, body) or Customer(str(uuid.uuid4()), _memo(client, body), {})
-        known = self._required[RECEIVER] + self._terms.optional_fields
-        fields = customer.fields | {name: value for name in known if (value := optional_text(body, name))}
+    def edit(self, customer: Customer, given: Mapping[str, str]) -> Customer:
         with self._database:
-            self._database.execute(
-                "REPLACE INTO customers VALUES (?, ?, ?, ?, ?)",
-                (customer.id, self._terms.name, client, customer.memo, orjson.dumps(fields)),
-            )
-        return reply({"id": customer.id}, 202)
+            return self._store(replace(customer, fields=customer.fields | dict(given)))
 
-    def _kind(self, parameters: Mapping[str, Any]) -> str:
-        kind = optional_text(parameters, "type") or RECEIVER
-        if kind not in self._required:
-            raise Refusal(f"'type' must be {SENDER} or {RECEIVER}")
-        return kind
+    def ask_for(self, customer: Customer, field: str) -> None:
+        """Runs in the caller's transaction."""
+        self._store(replace(customer, asked_for=field))
 
-    def _missing(self, fields: Mapping[str, str], kind: str) -> list[str]:
-        return [name for name in self._required[kind] if name not in fields]
+    def known_fields(self) -> list[str]:
+        names = _NAME_FIELDS + self._terms.bank_fields + self._terms.optional_fields + _FURTHER_FIELDS
+        return [name for name in names if name not in self._controls.quirks.dropped_fields]
 
-    def _named(self, client: str, parameters: Mapping[str, Any]) -> Customer | None:
-        customer_id = optional_text(parameters, "id")
-        if customer_id is None:
-            return self._find(client, "memo", _memo(client, parameters))
-        if optional_text(parameters, "memo"):
-            raise Refusal("name a customer by 'id' or by 'memo', not both")
-        customer = self._find(client, "id", customer_id)
-        if customer is None:
-            raise Refusal("customer not found", 404)
+    def optional_fields(self, kind: str) -> tuple[str, ...]:
+        return self._terms.optional_fields if self._holds_bank_details(kind) else ()
+
+    def missing(self, customer: Customer | None, kind: str) -> list[str]:
+        required = [*_NAME_FIELDS, *(self._terms.bank_fields if self._holds_bank_details(kind) else ())]
+        if customer and customer.name == "Test Info":
+            required.append("birth_date")
+        if customer and customer.asked_for and kind != SENDER:
+            required.append(customer.asked_for)
+        given, dropped = customer.fields if customer else {}, self._controls.quirks.dropped_fields
+        return [name for name in required if name not in given and name not in dropped]
+
+    def review(self, customer: Customer | None, kind: str) -> str:
+        """Return the SEP-12 status. Each call brings a "Test Processing" nearer to acceptance."""
+        if customer and customer.name == "Test Rejected":
+            return "REJECTED"
+        if customer is None or self.missing(customer, kind):
+            return "NEEDS_INFO"
+        if customer.name == "Test Processing" and customer.reviews < FEW_READS:
+            with self._database:
+                self._store(replace(customer, reviews=customer.reviews + 1))
+            return "PROCESSING"
+        return "ACCEPTED"
+
+    def _holds_bank_details(self, kind: str) -> bool:
+        return kind == WITHDRAWER or (kind == RECEIVER and not self._controls.quirks.bank_details_in_order)
+
+    def _store(self, customer: Customer) -> Customer:
+        self._database.execute(
+            "REPLACE INTO customers VALUES (:id, :anchor, :owner, :memo, :fields, :asked_for, :reviews)",
+            vars(customer) | {"anchor": self._terms.name, "fields": orjson.dumps(customer.fields)},
+        )
         return customer
 
-    def _find(self, client: str, column: str, value: str) -> Customer | None:
+    def _find(self, owner: str, column: str, value: str) -> Customer | None:
         row = self._database.execute(
-            f"SELECT * FROM customers WHERE anchor = ? AND client = ? AND {column} = ?",
-            (self._terms.name, client, value),
+            f"SELECT * FROM customers WHERE anchor = ? AND owner = ? AND {column} = ?",
+            (self._terms.name, owner, value),
         ).fetchone()
-        return Customer(row["id"], row["memo"], orjson.loads(row["fields"])) if row else None
-
-
-def _memo(client: str, parameters: Mapping[str, Any]) -> str:
-    """Return the memo that tells a client's customers apart. Without one, the customer is the client."""
-    if optional_text(parameters, "memo_type") not in (None, "id"):
-        raise Refusal("'memo_type' must be id")
-    login_memo = client.partition(":")[2]
-    text = optional_text(parameters, "memo")
-    memo = str(parse_memo(text)) if text else login_memo
-    if login_memo and memo != login_memo:
-        raise Refusal("'memo' must be the one in the token")
-    return memo
-
-
-def _describe(field: str) -> Json:
-    return {"type": "string", "description": field.replace("_", " ")}
+        if row is None:
+            return None
+        fields = orjson.loads(row["fields"])
+        return Customer(row["id"], owner, row["memo"], fields, row["asked_for"], row["reviews"])

@@ -3,14 +3,17 @@
 import re
 import sqlite3
 import time
+from base64 import b64encode
 
 from aiohttp import web
 from stellar_sdk import StrKey
 
-from corridor.sandbox.anchor.orders import Funding, Order, Orders
+from corridor.sandbox.anchor.order_book import Order
+from corridor.sandbox.anchor.orders import Funding, Orders
 from corridor.sandbox.formats import format_amount, format_time, parse_amount
 from corridor.sandbox.serving import Json, Refusal, read_body, reply, required_text
 
+_HEX_32 = "[0-9a-f]{64}"
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS fundings (
     reference TEXT PRIMARY KEY,
@@ -42,7 +45,8 @@ class FarSide:
     async def refund(self, order: Order) -> str | None:
         with self._database:
             self._database.execute(
-                "UPDATE fundings SET refunded = amount WHERE reference = ?", (order.funding_id,)
+                "UPDATE fundings SET refunded = ? WHERE reference = ?",
+                (format_amount(order.refund_amount), order.funding_id),
             )
         return order.funding_id
 
@@ -54,14 +58,14 @@ class FarSide:
                 "INSERT OR IGNORE INTO fundings VALUES (?, 'funded', ?, ?, ?, ?, ?, ?, ?)",
                 (
                     funding.id,
-                    format_time(time.time()),
+                    format_time(funding.at),
                     *details,
                     format_amount(funding.amount),
                     format_amount(0),
                 ),
             ).rowcount
             if first_write:
-                self._orders.receive(funding)
+                self._orders.receive(funding._replace(memo=_as_on_stellar(funding)))
         return self._record(funding.id)
 
     async def _look_up(self, request: web.Request) -> web.Response:
@@ -85,9 +89,16 @@ class FarSide:
 
 def _reference(request: web.Request) -> str:
     reference = request.match_info["reference"].lower()
-    if not re.fullmatch("[0-9a-f]{64}", reference):
+    if not re.fullmatch(_HEX_32, reference):
         raise Refusal("a reference is 64 hexadecimal digits")
     return reference
+
+
+def _as_on_stellar(funding: Funding) -> str:
+    """An order may have given its hash in hexadecimal."""
+    if funding.memo_type == "hash" and re.fullmatch(_HEX_32, funding.memo):
+        return b64encode(bytes.fromhex(funding.memo)).decode()
+    return funding.memo
 
 
 def _funding(reference: str, body: Json) -> Funding:
@@ -101,6 +112,8 @@ def _funding(reference: str, body: Json) -> Funding:
     if not re.fullmatch("[A-Za-z0-9]{1,12}:G[A-Z2-7]{55}", asset):
         raise Refusal("'asset' must be CODE:ISSUER")
     try:
-        return Funding(reference, None, destination, memo_type, memo, asset, parse_amount(amount))
+        return Funding(
+            reference, None, destination, memo_type, memo, asset, parse_amount(amount), time.time()
+        )
     except ValueError as error:
         raise Refusal(str(error)) from None

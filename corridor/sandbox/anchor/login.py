@@ -9,6 +9,7 @@ from aiohttp import web
 from stellar_sdk import MuxedAccount
 from stellar_sdk.sep import stellar_web_authentication as sep10
 
+from corridor.sandbox.anchor.controls import Controls
 from corridor.sandbox.serving import Refusal, optional_text, read_body, reply, required_text
 from corridor.sandbox.storage import stored_keypair, stored_secret
 
@@ -24,12 +25,15 @@ def parse_memo(text: str) -> int:
 
 
 class Login:
-    def __init__(self, database: sqlite3.Connection, anchor: str, domain: str, passphrase: str) -> None:
+    def __init__(
+        self, database: sqlite3.Connection, controls: Controls, domain: str, passphrase: str
+    ) -> None:
         self._database = database
+        self._controls = controls
         self._domain = domain
         self._passphrase = passphrase
-        self._token_key = stored_secret(database, f"{anchor} tokens")
-        self._signer = stored_keypair(database, f"{anchor} signer")
+        self._token_key = stored_secret(database, f"{controls.terms.name} tokens")
+        self._signer = stored_keypair(database, f"{controls.terms.name} signer")
         self.signing_key = self._signer.public_key
         database.execute(_SCHEMA)
 
@@ -40,11 +44,17 @@ class Login:
         """Return who the request's token was issued to: an account, or "account:memo"."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme != "Bearer":
-            raise Refusal("a SEP-10 token must be sent as 'Authorization: Bearer'", 403)
+            raise Refusal(
+                "a SEP-10 token must be sent as 'Authorization: Bearer'",
+                self._controls.quirks.missing_token_status,
+            )
         try:
             return str(jwt.decode(token, self._token_key, algorithms=["HS256"])["sub"])
         except (jwt.InvalidTokenError, UnicodeError):
             raise Refusal("the SEP-10 token is invalid or has expired", 403) from None
+
+    def sign(self, message: bytes) -> bytes:
+        return self._signer.sign(message)
 
     async def _challenge(self, request: web.Request) -> web.Response:
         account = required_text(request.query, "account")
@@ -59,6 +69,7 @@ class Login:
                 home_domain=self._domain,
                 web_auth_domain=self._domain,
                 network_passphrase=self._passphrase,
+                timeout=self._controls.quirks.challenge_seconds,
                 memo=parse_memo(memo) if memo else None,
             )
         except ValueError as error:

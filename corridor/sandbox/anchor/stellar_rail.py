@@ -4,11 +4,12 @@ import sqlite3
 from base64 import b64decode
 from contextlib import aclosing
 
-from stellar_sdk import Account, Asset, Keypair, TransactionBuilder, TransactionEnvelope
+from stellar_sdk import Account, Asset, HashMemo, IdMemo, Keypair, TransactionBuilder, TransactionEnvelope
 
 from corridor.sandbox.anchor.horizon_client import HorizonClient, HorizonError
-from corridor.sandbox.anchor.orders import Funding, Order, Orders
-from corridor.sandbox.formats import format_amount, parse_amount
+from corridor.sandbox.anchor.order_book import Order, OrderBook
+from corridor.sandbox.anchor.orders import Funding, Orders
+from corridor.sandbox.formats import format_amount, parse_amount, parse_time
 from corridor.sandbox.serving import Json
 
 # High enough to get into a full ledger.
@@ -31,6 +32,8 @@ class StellarRail:
         database.executescript(_SCHEMA)
 
     async def watch(self) -> None:
+        # Until the first order, no payment can match.
+        await self._orders.in_use.wait()
         account = self._orders.account
         row = self._database.execute("SELECT cursor FROM cursors WHERE account = ?", (account,)).fetchone()
         cursor = row["cursor"] if row else "0"
@@ -74,10 +77,13 @@ class StellarRail:
         if account is None:
             raise HorizonError(f"{self._orders.account} is gone: if the network was reset, start again")
         source = Account(self._orders.account, int(account["sequence"]))
+        memo = IdMemo(int(order.memo)) if order.memo_type == "id" else HashMemo(b64decode(order.memo))
         transaction = (
             TransactionBuilder(source, self._horizon.passphrase, BID)
-            .append_payment_op(funder, Asset(*self._orders.asset.split(":")), format_amount(order.amount))
-            .add_hash_memo(b64decode(order.memo))
+            .append_payment_op(
+                funder, Asset(*self._orders.asset.split(":")), format_amount(order.refund_amount)
+            )
+            .add_memo(memo)
             .add_time_bounds(0, 0)  # it must outlast any downtime
             .build()
         )
@@ -88,16 +94,17 @@ class StellarRail:
         return envelope
 
 
-def forget_network(database: sqlite3.Connection, orders: Orders) -> None:
+def forget_network(database: sqlite3.Connection, anchor: str, account: str) -> None:
     """Drop what an anchor knows of a network that was reset."""
+    book = OrderBook(database, anchor)
     database.executescript(_SCHEMA)
     with database:
-        database.execute("DELETE FROM cursors WHERE account = ?", (orders.account,))
+        database.execute("DELETE FROM cursors WHERE account = ?", (account,))
         database.execute(
             "DELETE FROM refund_envelopes WHERE order_id IN (SELECT id FROM orders WHERE anchor = ?)",
-            (orders.terms.name,),
+            (anchor,),
         )
-        orders.forget_funders()
+        book.forget_funders()
 
 
 def _funding(payment: Json) -> Funding:
@@ -109,4 +116,5 @@ def _funding(payment: Json) -> Funding:
         memo=payment["transaction"].get("memo", ""),
         asset=f"{payment.get('asset_code')}:{payment.get('asset_issuer')}",
         amount=parse_amount(payment["amount"]),
+        at=parse_time(payment["created_at"]),
     )

@@ -9,6 +9,8 @@ import aiohttp
 from stellar_sdk import (
     AiohttpClient,
     Asset,
+    HashMemo,
+    IdMemo,
     Keypair,
     ServerAsync,
     TransactionBuilder,
@@ -64,7 +66,8 @@ class Client:
 
     async def request(self, method, url, **options):
         async with self.http.request(method, url, **options) as response:
-            return Reply(response.status, await response.json(), response.headers)
+            body = await (response.json() if "json" in response.content_type else response.text())
+            return Reply(response.status, body, response.headers)
 
     async def get(self, path, **params):
         return await self.request("GET", self.sandbox.horizon_url + path, params=params)
@@ -155,7 +158,7 @@ class Client:
         reply = await anchor.call(
             "POST", "/auth", json={"transaction": await anchor.signed_challenge(**params)}
         )
-        anchor.token = reply.body["token"]
+        anchor.token, anchor.memo = reply.body["token"], params.get("memo")
         return anchor
 
 
@@ -167,6 +170,20 @@ class AnchorClient:
         self.token = token
         self.anchor = client.sandbox.anchors[name]
         self.customers = 0
+        self.memo = None
+
+    @property
+    def kind(self):
+        return "sep6" if self.anchor.protocol == "sep6" else "sep31-receiver"
+
+    @property
+    def pair(self):
+        return {
+            "sell_asset": f"stellar:USDC:{self.client.usdc.issuer}",
+            "buy_asset": f"iso4217:{self.anchor.currency}",
+            "buy_delivery_method": "bank_account",
+            "context": self.anchor.protocol,
+        }
 
     async def call(self, method, path, **options):
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
@@ -180,51 +197,89 @@ class AnchorClient:
         challenge.sign(self.keypair)
         return challenge.to_xdr()
 
-    async def register(self, name):
+    async def register(self, name, **changes):
+        """Make a new record, unless the login has a memo and so only one."""
         self.customers += 1
         first_name, last_name = name.split(" ", 1)
         fields = {
-            "memo": str(self.customers),
+            "memo": self.memo or str(self.customers),
             "memo_type": "id",
-            "type": "sep31-receiver",
+            "type": self.kind,
             "first_name": first_name,
             "last_name": last_name,
             "bank_account_number": "0123456789",
-            **({"clabe_number": "032180000118359719"} if self.name == "mxn" else {"bank_number": "058"}),
+            "clabe_number": "032180000118359719",
+            "bank_number": "058",
         }
-        return await self.call("PUT", "/kyc/customer", json=fields)
+        return await self.put_customer(**fields | changes)
+
+    async def put_customer(self, **fields):
+        method = "POST" if self.anchor.dialect == "cowrie" else "PUT"
+        return await self.call(method, "/kyc/customer", json=fields)
+
+    async def customer(self, **params):
+        return (await self.call("GET", "/kyc/customer", params={"type": self.kind, **params})).body
+
+    async def try_quote(self, **changes):
+        return await self.call("POST", "/sep38/quote", json=self.pair | {"sell_amount": "100"} | changes)
 
     async def try_order(self, name="Ana Ruiz", **changes):
+        """Ask as the anchor's protocol and dialect want. A change to None leaves a parameter out."""
+        customer = (await self.register(name)).body["id"]
         fields = {
             "amount": "100",
+            "destination_asset": self.pair["buy_asset"],
+            "funding_method": "bank_account",
+        }
+        if self.anchor.protocol == "sep6":
+            fields["source_asset"] = self.pair["sell_asset"] if self.anchor.dialect == "polaris" else "USDC"
+            if self.anchor.dialect in ("polaris", "cowrie"):
+                fields |= {"type": "bank_account", "dest": "0123456789"}
+            query = {name: value for name, value in (fields | changes).items() if value is not None}
+            return await self.call("GET", "/sep6/withdraw-exchange", params=query)
+        bank = {"account_number": "0123456789", "bank_name": "Test Bank", "type": "NIBSS"}
+        fields |= {
             "asset_code": "USDC",
             "asset_issuer": self.client.usdc.issuer,
-            "destination_asset": f"iso4217:{self.name.upper()}",
-            "funding_method": "bank_account",
-            "receiver_id": (await self.register(name)).body["id"],
-            "fields": {"transaction": {}},
+            "receiver_id": customer,
+            "fields": {"transaction": bank if self.anchor.dialect == "cowrie" else {}},
         }
         return await self.call("POST", "/sep31/transactions", json=fields | changes)
 
-    async def order(self, name="Ana Ruiz"):
-        return (await self.try_order(name)).body
+    async def order(self, name="Ana Ruiz", **changes):
+        """Open an order, and return its id and instructions under their SEP-31 names."""
+        order = (await self.try_order(name, **changes)).body
+        if "stellar_memo" in order:
+            return order
+        if self.anchor.protocol == "sep31":
+            return await self.reaches(order, "pending_sender")
+        record = await self.reaches(order, "pending_user_transfer_start")
+        return {
+            "id": order["id"],
+            "stellar_account_id": record["withdraw_anchor_account"],
+            "stellar_memo": record["withdraw_memo"],
+            "stellar_memo_type": record["withdraw_memo_type"],
+        }
 
     async def show(self, order):
-        return (await self.call("GET", f"/sep31/transactions/{order['id']}")).body["transaction"]
+        path = "/sep6/transaction?id=" if self.anchor.protocol == "sep6" else "/sep31/transactions/"
+        return (await self.call("GET", path + order["id"])).body["transaction"]
 
     async def reaches(self, order, status):
-        return await eventually(lambda: self.show(order), lambda record: record["status"] == status)
+        return await self.until(order, lambda record: record["status"] == status)
+
+    async def until(self, order, accept):
+        return await eventually(lambda: self.show(order), accept)
 
     async def payment(self, order, amount="100", asset=None, source=None):
         payment = Payment(order["stellar_account_id"], asset or self.client.usdc, amount, source)
-        memo = b64decode(order["stellar_memo"])
-        return await self.client.build(
-            self.keypair, payment, prepare=lambda builder: builder.add_hash_memo(memo)
-        )
+        is_id = order["stellar_memo_type"] == "id"
+        memo = IdMemo(int(order["stellar_memo"])) if is_id else HashMemo(reference_of(order))
+        return await self.client.build(self.keypair, payment, prepare=lambda builder: builder.add_memo(memo))
 
     async def fund(self, order, amount="100"):
         """Fund an order on the rail that this anchor uses."""
-        if self.name == "mxn":
+        if self.name != "ngn":
             return await self.client.post(await self.payment(order, amount))
         return await self.put_funding(reference_of(order), order, amount=amount)
 
@@ -244,5 +299,14 @@ class AnchorClient:
         )
 
 
+async def visit(client, name, dialect="plain"):
+    """Log in with some USDC. In SEP-6 the login is the customer, so there it has a memo."""
+    client.sandbox.anchors[name].dialect = dialect
+    return await client.log_in(name, await client.holder(), **({"memo": "1"} if name == "eur" else {}))
+
+
 def reference_of(order):
-    return b64decode(order["stellar_memo"]).hex()
+    memo = order["stellar_memo"]
+    if order["stellar_memo_type"] == "id":
+        return f"{int(memo):064x}"
+    return memo if len(memo) == 64 else b64decode(memo).hex()

@@ -5,7 +5,7 @@ from stellar_sdk import Asset, MuxedAccount
 from stellar_sdk.operation import ChangeTrust, Payment
 
 from corridor.sandbox.anchor import orders
-from corridor.sandbox.anchor.orders import Delivery
+from corridor.sandbox.anchor.order_book import Delivery
 from tests.corridor.sandbox.client import XLM, eventually, reference_of
 
 
@@ -36,7 +36,9 @@ async def test_an_ordinary_recipient_is_paid_once_funded(anchor):
     assert (record["amount_in"], record["amount_out"]) == ("100.0000000", amount_out)
     assert record["amount_out_asset"] == f"iso4217:{anchor.name.upper()}"
     assert record["stellar_transaction_id"] == funding.body.get("hash")
-    assert anchor.anchor.deliveries() == [Delivery(order["id"], "Ana Ruiz Soto", "100.0000000", amount_out)]
+    assert anchor.anchor.deliveries() == [
+        Delivery(order["id"], "Ana Ruiz Soto", "100.0000000", amount_out, "0123456789")
+    ]
 
 
 async def test_test_refuse_is_registered_but_gets_no_order(anchor):

@@ -17,6 +17,8 @@ from tests.corridor.sandbox.client import AnchorClient, running, using
 from tests.corridor.sandbox.front import bad_sequence, in_front_of, problem
 
 PASSPHRASE = Sandbox.network_passphrase
+ACCOUNTS = 6  # the issuer and five anchors
+SETUP_OPERATIONS = ACCOUNTS + 5  # and the anchors' trustlines
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +82,7 @@ async def test_orders_are_delivered_and_refunded(client, folder, name):
 
 async def test_a_restart_creates_nothing_and_catches_up(client, folder, front):
     async with joined(folder, front.url) as served:
-        assert await operations_so_far(client) == 5  # three accounts and two trustlines
+        assert await operations_so_far(client) == SETUP_OPERATIONS
         mxn = await served.log_in("mxn", await served.holder())
         order = await mxn.order("Test Refund")
         payment = await mxn.payment(order)
@@ -97,7 +99,7 @@ async def test_an_interrupted_start_is_finished_by_the_next(client, folder, fron
     front.once(path, problem(403, "closed\nfor now"), passed_on=passed_on)
     assert "HTTP 403: closed for now" in await refusal(AnchorsOnly(folder, front.url, PASSPHRASE))
     async with joined(folder, front.url):
-        assert await operations_so_far(client) == 5
+        assert await operations_so_far(client) == SETUP_OPERATIONS
 
 
 async def test_a_start_gets_through_rate_limits_and_lost_replies(client, folder, front):
@@ -110,7 +112,7 @@ async def test_a_start_gets_through_rate_limits_and_lost_replies(client, folder,
     front.once("/transactions", bad_sequence(), passed_on=True)
     front.once("/transactions", problem(504), passed_on=True)
     async with joined(folder, front.url):
-        assert (front.faults, await operations_so_far(client)) == ([], 5)
+        assert (front.faults, await operations_so_far(client)) == ([], SETUP_OPERATIONS)
 
 
 async def test_a_start_waits_until_horizon_shows_what_friendbot_made(client, folder, front, tmp_path):
@@ -122,7 +124,11 @@ async def test_a_start_waits_until_horizon_shows_what_friendbot_made(client, fol
         for account in accounts * 4:
             front.once(f"/accounts/{account}", problem(404))
         async with joined(folder, front.url):
-            assert (front.faults, front.seen["/friendbot"], await operations_so_far(network)) == ([], 3, 5)
+            assert (front.faults, front.seen["/friendbot"], await operations_so_far(network)) == (
+                [],
+                ACCOUNTS,
+                SETUP_OPERATIONS,
+            )
 
 
 async def test_a_start_gives_up_with_the_last_cause(folder, front, monkeypatch):

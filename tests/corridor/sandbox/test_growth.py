@@ -76,6 +76,7 @@ async def test_a_stream_passes_over_hidden_failures_once(tmp_path, monkeypatch):
     meter = Meter(monkeypatch)
     async with running(tmp_path) as client:
         alice, mxn = await client.account(), await client.log_in("mxn", await client.holder())
+        await mxn.order()  # An anchor reads its payments only once it has an order.
         unaffordable = [Payment(mxn.anchor.account, XLM, "20000")] * HISTORY
         await client.failure(await client.build(alice, *unaffordable))
         await client.account()

@@ -69,7 +69,7 @@ async def test_customers_and_orders_belong_to_the_login(client, mxn):
     customer, order = (await mxn.register("Ana Ruiz")).body, await mxn.order()
     for other in (
         await client.log_in("mxn", Keypair.random()),
-        await client.log_in("mxn", mxn.keypair, memo="1"),
+        await client.log_in("mxn", mxn.keypair, memo="77"),
     ):
         assert (await other.call("GET", "/kyc/customer", params=customer)).status == 404
         assert (await other.call("GET", f"/sep31/transactions/{order['id']}")).status == 404
