@@ -19,6 +19,7 @@ from anchors.transport import Reply
 from anchors.uploads import is_file, multipart
 from anchors.values import Asked, Form, Id, Model, Prose
 
+LEAST_FIELDS = ("first_name", "last_name")  # Asked of the caller if the anchor names none.
 _MOST_RECORDS = 10_000
 _MOST_ROUNDS = 4  # An answer can bring a new question.
 _CODE = "_verification"
@@ -146,6 +147,8 @@ class Customers:
         # A field that is still asked for after it was sent was not good enough.
         if customer.status == "NEEDS_INFO" and (names := _unmet(details, customer) or customer.required()):
             raise details.lacking(names)
+        if customer.status == "NEEDS_INFO" and not details.usual:
+            raise details.lacking(LEAST_FIELDS)
         if customer.status != "ACCEPTED":
             raise NotReady(f"{self._name} is still checking the {details.whose}")
 

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from anchors.fields import Gaps
 from anchors.interface import AnchorError, NotReady, OrderRequest, Quote, QuoteRequest, Refused, Stage
 from anchors.sep10 import Member
-from anchors.sep12 import Party, sender_memo
+from anchors.sep12 import LEAST_FIELDS, Party, sender_memo
 from anchors.standard import StandardAnchor, check_quote_was_taken
 from anchors.terms import Terms, is_an_exchange
 from anchors.transactions import SHARED_STAGES, Transaction, TransactionForm
@@ -126,7 +126,7 @@ class Sep31Anchor(StandardAnchor[_Info]):
     async def _register(self, party: Party, request: OrderRequest) -> str | None:
         if party.details.whose == "sender" and request.sender is None:
             asked = await self._customers.outstanding(party)
-            raise party.details.lacking(asked or ("first_name", "last_name"))
+            raise party.details.lacking(asked or LEAST_FIELDS)
         return await self._customers.register(party)
 
     async def _compose(self, request: OrderRequest, terms: _Terms, wants: _Wants) -> dict[str, Any]:

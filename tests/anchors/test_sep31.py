@@ -120,6 +120,14 @@ async def test_everything_that_is_missing_is_named_at_once(anchor):
     assert raised.value.missing == missing
 
 
+@pytest.mark.parametrize("sender", [None, Sender(1, "")])
+async def test_a_senders_name_is_asked_for_if_the_anchor_lists_no_fields(anchor, sender):
+    anchor.receives(sender_sep12_type="person")
+    anchor.answer(LOOK_UP, ACCEPTED, (404, {}))
+    with pytest.raises(NeedsInfo, match=r"^sender\.first_name, sender\.last_name$"):
+        await anchor.sep31.open_order(replace(REQUEST, sender=sender))
+
+
 async def test_a_sender_may_be_only_fields(anchor):
     anchor.receives(sender_sep12_type="person")
     anchor.answer(LOOK_UP, ACCEPTED, needing("family_name"), ACCEPTED)
