@@ -41,6 +41,8 @@ CREATE INDEX IF NOT EXISTS orders_to_refund ON orders (anchor, refund_due) WHERE
 CREATE INDEX IF NOT EXISTS orders_awaiting_details ON orders (customer_id)
     WHERE status = 'pending_customer_info_update';
 CREATE INDEX IF NOT EXISTS withdrawals ON orders (anchor, client, started_at) WHERE kind IS NOT NULL;
+CREATE INDEX IF NOT EXISTS withdrawals_by_funding ON orders (anchor, client, funding_id)
+    WHERE kind IS NOT NULL;
 CREATE TABLE IF NOT EXISTS anchors_in_use (anchor TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS deliveries (
     anchor TEXT NOT NULL,

@@ -5,7 +5,7 @@ from collections import Counter
 
 from stellar_sdk.operation import Payment
 
-from tests.corridor.sandbox.client import XLM, running
+from tests.corridor.sandbox.client import XLM, running, visit
 
 # Going over a row takes at least three instructions, so no pass over the history stays under the limit.
 HISTORY = 100
@@ -70,6 +70,34 @@ async def test_no_query_goes_over_the_history(tmp_path, monkeypatch):
 
         assert len(mxn.anchor.orders()) == HISTORY + 2
         assert len(meter.over_the_limit()) == 1
+
+
+async def test_no_query_for_a_quoted_withdrawal_goes_over_the_history(tmp_path, monkeypatch):
+    meter = Meter(monkeypatch)
+    async with running(tmp_path) as client:
+        eur = await visit(client, "eur")
+        for _ in range(HISTORY):
+            await eur.order(quote_id=(await eur.try_quote()).body["id"])
+
+        meter.most.clear()
+        order = await eur.order("Test Update", quote_id=(await eur.try_quote()).body["id"])
+        await eur.fund(order)
+        record = await eur.reaches(order, "pending_customer_info_update")
+        await eur.put_customer(email_address="someone@example.com")
+        for path in (
+            "/sep6/transactions?asset_code=USDC&limit=1",
+            f"/sep6/transaction?stellar_transaction_id={record['stellar_transaction_id']}",
+        ):
+            assert (await eur.call("GET", path)).status == 200
+        assert meter.over_the_limit() == []
+
+
+async def test_an_anchor_without_orders_asks_nothing(tmp_path, monkeypatch):
+    meter = Meter(monkeypatch)
+    async with running(tmp_path) as client:
+        meter.most.clear()
+        await client.account()
+        assert not [each for each in meter.most if "FROM orders" in each or "account_payments CROSS" in each]
 
 
 async def test_a_stream_passes_over_hidden_failures_once(tmp_path, monkeypatch):

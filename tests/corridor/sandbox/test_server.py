@@ -2,7 +2,9 @@
 
 import asyncio
 import socket
+import sqlite3
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import aiohttp
@@ -105,6 +107,13 @@ async def test_a_refund_cut_short_by_a_restart_is_sent_once(tmp_path, monkeypatc
     async with running(tmp_path) as client:
         await AnchorClient(client, "mxn", mxn.keypair, mxn.token).reaches(order, "refunded")
         assert await client.balance(mxn.keypair, "USDC") == "900.0000000"
+
+
+async def test_a_folder_of_another_version_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "sandbox.sqlite")) as database:
+        database.execute("CREATE TABLE orders (id)")
+    with pytest.raises(CorridorError, match="another version"):
+        await Sandbox(tmp_path).__aenter__()
 
 
 async def test_a_port_that_was_taken_is_replaced(tmp_path):
