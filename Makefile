@@ -26,6 +26,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.sagas
 	$(BIN)/python -m benchmarks.payouts
+	$(BIN)/python -m benchmarks.reconciliation
 
 # The fault simulation at length. For a shorter run: make soak SOAK='--payouts 4000'
 soak: .venv/installed-dev

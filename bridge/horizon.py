@@ -1,7 +1,8 @@
 """The Horizon client. It never retries: what to make of a lost answer is its callers' business."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import aiohttp
 
@@ -16,6 +17,8 @@ from bridge.records import (
     TransactionRecord,
     operation_results,
 )
+
+Record = TypeVar("Record")
 
 PAGE = 200  # Horizon's largest.
 
@@ -114,6 +117,15 @@ class Horizon:
             if len(page) < query["limit"]:
                 return
             query |= {"limit": PAGE, "cursor": page[-1].position}
+
+    async def history(
+        self, account: str, feed: str, cursor: str, read: Callable[[Json], Record], **options: str
+    ) -> list[Record]:
+        """The next page of the account's `payments`, `transactions` or `effects`, oldest first."""
+        query = {"cursor": cursor, "limit": PAGE, "order": "asc", **options}
+        return await self._server.ask(
+            "GET", f"/accounts/{account}/{feed}", lambda page: list(map(read, _records(page))), params=query
+        )
 
     async def going_fee(self) -> int:
         """The stroops that most operations were charged in the last few ledgers."""

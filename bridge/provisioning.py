@@ -19,8 +19,8 @@ from bridge.records import AccountRecord, TransactionRecord
 from ledger import Account, Asset, Entry, Kind
 
 _BEGIN = """
-    insert into stellar_history (ledger, ledger_hash, closed_at, database_identity)
-    values (:sequence, :hash, :closed_at, database_identity()) on conflict do nothing
+    insert into stellar_history (first_ledger, ledger, ledger_hash, closed_at, database_identity)
+    values (:sequence, :sequence, :hash, :closed_at, database_identity()) on conflict do nothing
 """
 _FEED = "insert into stellar_feeds (account, kind, cursor) values (:account, :kind, :cursor)"
 _READINGS = 50

@@ -1,6 +1,7 @@
 -- How far the network's history has been read.
 create table stellar_history (
     only_row boolean primary key default true check (only_row),
+    first_ledger bigint not null,  -- the opening balances are those at its close
     ledger bigint not null,
     ledger_hash text not null,
     closed_at timestamptz not null,

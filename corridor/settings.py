@@ -150,6 +150,10 @@ class Settings(_Section):
     max_fee_stroops: int = Field(default=10_000, ge=100, le=10_000_000)
     horizon_poll_seconds: Seconds = 1
     deposit_poll_seconds: Seconds = 15
+    reconcile_in_flight_seconds: Seconds = 15 * 60
+    reconcile_hold_seconds: Seconds = 48 * 3600
+    reconcile_review_seconds: Seconds = 24 * 3600
+    reconcile_dust: Amount = UNIT // 100
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     hash_key: SecretStr | None = Field(default=None, min_length=32)

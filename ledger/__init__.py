@@ -13,7 +13,7 @@ from ledger.errors import (
 )
 from ledger.journal import Booking, post, post_each, tombstone
 from ledger.money import MAX_AMOUNT, UNIT, XLM, Asset, format_amount, parse_amount
-from ledger.reports import balance, balances, entries_for, statement, trial_balance
+from ledger.reports import balance, balances, entries_for, period, statement, trial_balance
 from ledger.verification import verify
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "entries_for",
     "format_amount",
     "parse_amount",
+    "period",
     "post",
     "post_each",
     "statement",

@@ -3,7 +3,8 @@
 import asyncio
 import contextvars
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
@@ -12,12 +13,25 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SETTINGS = "select json_object_agg(name, current_setting(name))::text from jsonb_array_elements_text(%s) name"
+_SET = "select count(set_config(key, value, true))::text from jsonb_each_text(%s)"
+
 
 async def query(connection: AsyncConnection, sql: str, *arguments: object) -> Any:
     """Run a set-based statement. Each `%s` takes one argument as JSON; the answer is one JSON text."""
     result = await connection.exec_driver_sql(sql, tuple(orjson.dumps(each).decode() for each in arguments))
     answer = result.scalar() if result.returns_rows else None
     return orjson.loads(answer) if answer else None
+
+
+@asynccontextmanager
+async def whole_tables(connection: AsyncConnection) -> AsyncIterator[None]:
+    """For statements that read a table from end to end, which the connection may have been told to avoid."""
+    wanted = {"enable_seqscan": "on", "enable_hashjoin": "on", "enable_mergejoin": "on", "work_mem": "48MB"}
+    before = await query(connection, _SETTINGS, list(wanted))
+    await query(connection, _SET, wanted)
+    yield  # An error ends the transaction, and these settings with it.
+    await query(connection, _SET, before)
 
 
 class Write(NamedTuple):

@@ -41,6 +41,21 @@ class TrialBalanceLine:
 
 
 @dataclass(frozen=True)
+class PeriodLine:
+    """Balances are debits less credits."""
+
+    account_id: int
+    account: Account
+    opening: int
+    debits: int
+    credits: int
+
+    @property
+    def closing(self) -> int:
+        return self.opening + self.debits - self.credits
+
+
+@dataclass(frozen=True)
 class BookedEntry:
     id: int
     key: str
@@ -73,6 +88,29 @@ async def trial_balance(connection: AsyncConnection, *, at: datetime | None = No
         TrialBalanceLine(Account(Kind(kind), Asset(asset), owner), max(int(net), 0), max(-int(net), 0))
         for kind, asset, owner, net in rows
         if net
+    ]
+
+
+async def period(
+    connection: AsyncConnection, *, after: datetime | None = None, until: datetime | None = None
+) -> list[PeriodLine]:
+    """Every account that had a balance at `after`, or an entry from then to `until`."""
+    sql = """
+        select a.id, kind, asset, owner, coalesce((
+            select balance from ledger_postings where account_id = a.id and booked_at <= :after
+            order by booked_at desc, entry_id desc limit 1
+        ), 0), coalesce(debits, 0), coalesce(credits, 0)
+        from ledger_accounts a, lateral (
+            select sum(greatest(amount, 0)) as debits, -sum(least(amount, 0)) as credits from ledger_postings
+            where account_id = a.id and booked_at > coalesce(cast(:after as timestamptz), '-infinity')
+              and booked_at <= coalesce(cast(:until as timestamptz), 'infinity')
+        ) moved order by asset, kind, owner
+    """
+    rows = await connection.execute(text(sql), {"after": after, "until": until})
+    return [
+        PeriodLine(number, Account(Kind(kind), Asset(asset), owner), *map(int, amounts))
+        for number, kind, asset, owner, *amounts in rows
+        if any(amounts)
     ]
 
 

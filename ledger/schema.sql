@@ -39,6 +39,16 @@ create table ledger_postings (
     primary key (account_id, booked_at, entry_id)
 );
 
+-- A hash chain over the journal: see seals.py.
+create table ledger_seals (
+    number integer primary key,
+    closed_at timestamptz not null,  -- nothing more can be booked at or before this time
+    last_entry bigint not null,
+    entry_ids bigint[] not null,
+    entry_hashes uuid[] not null,  -- 128 bits of each one's SHA-256
+    hash text not null
+);
+
 -- The planner takes young tables for tiny ones and would keep scanning them as they grow,
 -- hence the `set` clauses: these functions only ever look rows up by key.
 
@@ -46,6 +56,7 @@ create function ledger_derive_postings() returns trigger language plpgsql
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off as $$
 declare
     fault record;
+    closed_at timestamptz := (select s.closed_at from ledger_seals s order by number desc limit 1);
 begin
     with lines as materialized (
         select e.id as entry_id, e.booked_at, e.simulated, e.closes as closed, p.account_id, p.amount
@@ -83,6 +94,7 @@ begin
         select entry_id, case
             when asset is null then 'names an unknown account'
             when sum(amount) <> 0 then 'is unbalanced'
+            when min(booked_at) <= closed_at then 'falls in a closed period'
             when bool_or(kind in ('available', 'hold') and balance > 0) then 'overdraws a customer'
             when bool_or(starts_with(kind, 'sim:') <> simulated) then 'mixes simulated and real money'
             when bool_or(case when kind = 'hold' and amount > 0 then -amount is distinct from (
@@ -109,6 +121,8 @@ end $$;
 create trigger append_only before update or delete or truncate on ledger_entries
 for each statement execute function ledger_refuse_change();
 create trigger append_only before update or delete or truncate on ledger_postings
+for each statement execute function ledger_refuse_change();
+create trigger append_only before update or delete or truncate on ledger_seals
 for each statement execute function ledger_refuse_change();
 create trigger derived_only before insert on ledger_postings
 for each statement when (pg_trigger_depth() = 0) execute function ledger_refuse_change();
@@ -152,7 +166,10 @@ begin
     -- A new statement, so it sees what the locks' last holder committed.
     return json_build_object(
         'accounts', locked,
-        'booked_at', greatest(clock_timestamp(), latest),
+        'booked_at', greatest(  -- even if the clock has been put back
+            clock_timestamp(), latest,
+            (select closed_at + interval '1 microsecond' from ledger_seals order by number desc limit 1)
+        ),
         'entries', (
             select coalesce(json_agg(json_build_array(id, key, kind, reference, closes, accounts, amounts)), '[]')
             from jsonb_array_elements_text(keys || holds) k join ledger_entries on key = k

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ledger.batching import whole_tables
+from ledger.seals import broken_seals
+
 _MOST_PER_CHECK = 100
 
 _ACCOUNT = "concat_ws(':', a.kind, nullif(a.owner, '')), split_part(a.asset, ':', 1)"
@@ -73,17 +76,20 @@ class Finding:
     detail: str
 
 
-async def verify(connection: AsyncConnection, *, only: str | None = None) -> list[Finding]:
-    """No findings means that every balance follows from the entries, and that customers are covered."""
+async def verify(
+    connection: AsyncConnection, *, only: str | None = None, seal: str | None = None
+) -> list[Finding]:
+    """No findings means that the sealed entries are unchanged, that every balance follows from the entries,
+    and that customers are covered. `seal` is the hash of one that the chain must still hold.
+    """
     findings: list[Finding] = []
-    async with connection.begin_nested() as savepoint:
-        # These read whole tables, which the connection may have been told to avoid.
-        for method in ("seqscan", "hashjoin", "mergejoin"):
-            await connection.execute(text(f"set local enable_{method} = on"))
+    if only in (None, "seal_broken"):
+        faults = await broken_seals(connection, seal, most=_MOST_PER_CHECK)
+        findings += [Finding("seal_broken", each) for each in faults]
+    async with whole_tables(connection):
         for kind, sql in _CHECKS.items():
             if only not in (None, kind):
                 continue
             details = await connection.scalars(text(f"{sql} limit {_MOST_PER_CHECK}"))
             findings += [Finding(kind, detail) for detail in details]
-        await savepoint.rollback()
     return findings

@@ -52,9 +52,10 @@ def connect(url: str) -> AsyncEngine:
 
 
 @asynccontextmanager
-async def snapshot(database: AsyncEngine) -> AsyncIterator[AsyncConnection]:
+async def snapshot(database: AsyncEngine, *, writable: bool = False) -> AsyncIterator[AsyncConnection]:
     """Several reads that are all of one instant, whatever the workers are doing."""
     async with database.connect() as connection:
-        await connection.execute(text("set transaction isolation level repeatable read, read only"))
+        access = "read write" if writable else "read only"
+        await connection.execute(text(f"set transaction isolation level repeatable read, {access}"))
         await connection.execute(text("set local idle_in_transaction_session_timeout = '5min'"))
         yield connection

@@ -13,11 +13,13 @@ down_revision = None
 _PACKAGES = (
     "ledger",
     "bridge",
+    "reconciliation",
     "corridor.saga",
     "corridor",
     "corridor.payouts",
     "corridor.operators",
     "corridor.treasury",
+    "corridor.reconciling",
 )
 
 

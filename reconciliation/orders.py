@@ -1,0 +1,42 @@
+"""How an order came out by the books, against what its anchor says of it."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from anchors import Order, Stage
+from ledger import UNIT, format_amount
+
+
+@dataclass(frozen=True)
+class Expected:
+    asset: str
+    amount: int
+    outcome: str  # For people to read.
+    funded: bool
+    delivered: bool | None  # None if it was delivered and then came back: anchors call that either.
+    refund_booked: bool
+
+
+def disagreement(expected: Expected, order: Order) -> str | None:
+    """One sentence, or None if the anchor's word fits the books."""
+    booked, said = f"The books have it {expected.outcome}", f"the anchor says {ascii(order.status[:60])}"
+    delivered = order.stage is Stage.DELIVERED
+    if expected.delivered and not delivered:
+        return f"{booked}, but {said}."
+    if expected.delivered is False and delivered and not (order.refunded and expected.refund_booked):
+        return f"{booked}, with the customer's money given back, but {said}."
+    if not expected.funded:
+        return None
+    if order.amount_in not in (None, Decimal(expected.amount) / UNIT):
+        return f"We sent {format_amount(expected.amount)}, but the anchor says that it got {order.amount_in}."
+    if order.asset_in not in (None, expected.asset):
+        return f"We sent {expected.asset}, but the anchor says that it got {ascii(order.asset_in)}."
+    if order.refunded and not expected.refund_booked:
+        return f"{booked}, with no refund, but the anchor says that it refunded."
+    return None
+
+
+def is_final(expected: Expected, order: Order) -> bool:
+    """Whether the anchor need not be asked again. An order that was never funded may stay open for ever."""
+    has_ended = order.stage in (Stage.DELIVERED, Stage.FAILED) or not expected.funded
+    return has_ended and disagreement(expected, order) is None
