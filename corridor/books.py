@@ -1,38 +1,98 @@
 """The ledger's reports as every interface shows them: plain JSON values and decimal strings."""
 
-from datetime import datetime
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, TextIO
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
 from corridor.customers import require_customer
 from corridor.errors import CorridorError
+from corridor.holds import open_holds
 from corridor.settings import Settings
 from corridor.text import one_line
-from ledger import XLM, Account, Asset, Kind, format_amount
+from ledger import XLM, Account, Asset, Kind, exports, format_amount
 from ledger.accounts import CUSTOMER_KINDS, SIMULATED_KINDS
+from ledger.seals import latest_seal
 
 Json = dict[str, Any]
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_INSTANT = timedelta(microseconds=1)
 
-async def trial_balance(connection: AsyncConnection, at: datetime | None) -> Json:
-    def row(asset: Asset, simulated: bool, debit: int, credit: int) -> Json:
-        amounts = {"debit": format_amount(debit), "credit": format_amount(credit)}
-        return {"asset": asset.code, "issuer": asset.issuer, "simulated": simulated} | amounts
 
+def check_period(after: datetime | None, until: datetime | None) -> None:
+    if after and until and after > until:
+        raise CorridorError("the period would begin after it ends")
+
+
+async def trial_balance(
+    connection: AsyncConnection, at: datetime | None, after: datetime | None = None
+) -> Json:
+    """The movements are those since `after`, or else of the month that `at` is in."""
+    check_period(after, at)
+    month = (
+        (at or datetime.now(UTC)).astimezone(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    )
+    after = after or max(month, _EPOCH) - _INSTANT
     accounts = []
-    totals: dict[tuple[Asset, bool], tuple[int, int]] = {}
-    for line in await ledger.trial_balance(connection, at=at):
+    totals: dict[tuple[Asset, bool], Counter[str]] = defaultdict(Counter)
+
+    def row(asset: Asset, simulated: bool, amounts: Mapping[str, int]) -> Json:
+        formatted = {name: format_amount(amount) for name, amount in amounts.items()}
+        return {"asset": asset.code, "issuer": asset.issuer, "simulated": simulated} | formatted
+
+    for line in await ledger.period(connection, after=after, until=at):
         part = line.account.asset, line.account.kind in SIMULATED_KINDS
-        accounts.append({"account": line.account.name} | row(*part, line.debit, line.credit))
-        debit, credit = totals.get(part, (0, 0))
-        totals[part] = debit + line.debit, credit + line.credit
+        amounts = {
+            "opening": line.opening,
+            "debited": line.debits,
+            "credited": line.credits,
+            "closing": line.closing,
+            "debit": max(line.closing, 0),
+            "credit": max(-line.closing, 0),
+        }
+        accounts.append({"account": line.account.name} | row(*part, amounts))
+        totals[part].update(amounts)
     return {
+        "from": after + _INSTANT,
         "as_of": at,
+        "closed": await _is_closed(connection, at),
         "accounts": accounts,
-        "totals": [row(*part, *totals[part]) for part in sorted(totals)],
+        "totals": [row(*part, totals[part]) for part in sorted(totals)],
+        "open_payouts": await open_payouts(connection, at),
     }
+
+
+async def open_payouts(
+    connection: AsyncConnection, at: datetime | None, customer: str | None = None
+) -> list[Json]:
+    """By anchor: how many there were, and what was held for them."""
+    return [
+        {
+            "anchor": anchor,
+            "asset": asset.code,
+            "issuer": asset.issuer,
+            "payouts": len(held),
+            "held": format_amount(sum(held)),
+        }
+        for (anchor, asset), held in await _held_by_anchor(connection, at, customer)
+    ]
+
+
+async def export(
+    connection: AsyncConnection, out: TextIO, form: str, after: datetime | None, until: datetime | None
+) -> None:
+    """`form` is `csv` or `beancount`."""
+    check_period(after, until)
+    memoranda = [
+        exports.Memorandum(f"{len(held)} open payouts: {anchor}", asset, sum(held))
+        for (anchor, asset), held in await _held_by_anchor(connection, until, None)
+    ]
+    write = exports.write_beancount if form == "beancount" else exports.write_csv
+    await write(connection, out, after, until, memoranda)
 
 
 async def statement(
@@ -44,8 +104,7 @@ async def statement(
     after: datetime | None,
     until: datetime | None,
 ) -> Json:
-    if after and until and after > until:
-        raise CorridorError("the statement would begin after it ends")
+    check_period(after, until)
     kind, owner = _split(one_line(account_name, "the account", most=120))
     if kind in CUSTOMER_KINDS:
         await require_customer(connection, owner)
@@ -64,8 +123,26 @@ async def statement(
         "asset": account.asset.code,
         "opening": format_amount(await ledger.balance(connection, account, at=after) if after else 0),
         "closing": format_amount(await ledger.balance(connection, account, at=until)),
+        "closed": await _is_closed(connection, until),
         "lines": lines,
+        "open_payouts": await open_payouts(connection, until, owner if kind in CUSTOMER_KINDS else None),
     }
+
+
+async def _is_closed(connection: AsyncConnection, at: datetime | None) -> bool:
+    """Whether a reconciliation has sealed the books past this time, so that they can no longer change."""
+    sealed = await latest_seal(connection)
+    return bool(at and sealed and at <= sealed.closed_at)
+
+
+async def _held_by_anchor(
+    connection: AsyncConnection, at: datetime | None, customer: str | None
+) -> list[tuple[tuple[str, Asset], list[int]]]:
+    held = defaultdict(list)
+    for each in await open_holds(connection, at):
+        if each.is_payout and customer in (None, each.customer):
+            held[each.anchor or "(no order yet)", Asset(each.asset)].append(each.amount)
+    return sorted(held.items())
 
 
 def _split(name: str) -> tuple[Kind, str]:

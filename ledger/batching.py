@@ -13,7 +13,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SETTINGS = "select json_object_agg(name, current_setting(name))::text from jsonb_array_elements_text(%s) name"
+_SETTINGS = (
+    "select json_object_agg(name, current_setting(name))::text from jsonb_array_elements_text(%s) name"
+)
 _SET = "select count(set_config(key, value, true))::text from jsonb_each_text(%s)"
 
 

@@ -16,17 +16,30 @@ from ledger.reports import PeriodLine, period
 _ENTRIES = """
     select id, booked_at, happened_at, kind, reference, accounts, amounts from ledger_entries
     where not simulated and kind <> 'tombstone'
-      and booked_at > coalesce(cast(:after as timestamptz), '-infinity') and booked_at <= :until
+      and booked_at > coalesce(cast(:after as timestamptz), '-infinity')
+      and booked_at <= coalesce(cast(:until as timestamptz), 'infinity')
     order by id
 """
-_COLUMNS = "record entry booked_at happened_at kind reference account asset issuer debit credit".split()
+_COLUMNS = [
+    "record",
+    "entry",
+    "booked_at",
+    "happened_at",
+    "kind",
+    "reference",
+    "account",
+    "asset",
+    "issuer",
+    "debit",
+    "credit",
+]
 _ROOTS = {
     Kind.CAPITAL: "Equity",
     Kind.FEES: "Income",
     Kind.LOSSES: "Expenses",
     Kind.NETWORK_FEES: "Expenses",
 }
-_BEFORE_ANY_ENTRY = date(2000, 1, 1)
+_BEFORE_ANY_ENTRY = date(1969, 12, 31)
 
 
 class Memorandum(NamedTuple):
@@ -46,7 +59,7 @@ async def write_csv(
     connection: AsyncConnection,
     out: TextIO,
     after: datetime | None,
-    until: datetime,
+    until: datetime | None,
     memoranda: Sequence[Memorandum] = (),
 ) -> None:
     """A row for each opening balance, posting, closing balance and memorandum, told apart by `record`."""
@@ -77,7 +90,7 @@ async def write_beancount(
     connection: AsyncConnection,
     out: TextIO,
     after: datetime | None,
-    until: datetime,
+    until: datetime | None,
     memoranda: Sequence[Memorandum] = (),
 ) -> None:
     """The closing balances are assertions, so `bean-check` proves that the entries lead to them."""
@@ -91,29 +104,35 @@ async def write_beancount(
     for number, line in accounts.items():
         out.write(f"{_BEFORE_ANY_ENTRY} open {names[number]} {units[number]}\n")
         out.write(f"  name: {_quoted(line.account.name)}\n  asset: {_quoted(line.account.asset)}\n")
-    if after and (opening := {number: line.opening for number, line in accounts.items() if line.opening}):
-        out.write(f'\n{after.astimezone(UTC).date()} * "Opening balances"\n')
+    last_day = after.astimezone(UTC).date() if after else _BEFORE_ANY_ENTRY
+    if opening := {number: line.opening for number, line in accounts.items() if line.opening}:
+        out.write(f'\n{last_day} * "Opening balances"\n')
         write_postings(opening)
     async for entry in _entries(connection, after, until):
         out.write(f"\n{entry.booked_at.date()} * {_quoted(entry.kind)}\n  entry: {entry.id}\n")
         out.write(f'  reference: {_quoted(entry.reference)}\n  happened: "{entry.happened_at.isoformat()}"\n')
+        last_day = max(last_day, entry.booked_at.date())
         write_postings(dict(zip(entry.accounts, entry.amounts, strict=True)))
     out.write("\n")
-    next_day = until.astimezone(UTC).date() + timedelta(days=1)  # An assertion is about the start of its day.
+    next_day = last_day + timedelta(days=1)  # An assertion is about the start of its day.
     for number, line in accounts.items():
         out.write(f"{next_day} balance {names[number]}  {format_amount(line.closing)} ~ 0 {units[number]}\n")
     for title, asset, amount in memoranda:
-        out.write(f'{next_day} custom "memorandum" {_quoted(title)} {format_amount(amount)} {_commodity(asset)}\n')
+        out.write(
+            f'{next_day} custom "memorandum" {_quoted(title)} {format_amount(amount)} {_commodity(asset)}\n'
+        )
 
 
 async def _real_accounts(
-    connection: AsyncConnection, after: datetime | None, until: datetime
+    connection: AsyncConnection, after: datetime | None, until: datetime | None
 ) -> dict[int, PeriodLine]:
     lines = await period(connection, after=after, until=until)
     return {line.account_id: line for line in lines if line.account.kind not in SIMULATED_KINDS}
 
 
-async def _entries(connection: AsyncConnection, after: datetime | None, until: datetime) -> AsyncIterator[Any]:
+async def _entries(
+    connection: AsyncConnection, after: datetime | None, until: datetime | None
+) -> AsyncIterator[Any]:
     async with connection.stream(text(_ENTRIES), {"after": after, "until": until}) as result:
         async for rows in result.partitions(5000):
             for row in rows:

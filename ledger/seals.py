@@ -25,7 +25,7 @@ _HASHES = """
             select (select array[a.kind, a.owner, a.asset]::text from ledger_accounts a where a.id = posted)
             from unnest(e.accounts) posted
         )
-    )::text, 'UTF8')), 'hex'), 32)
+    )::text, 'UTF8')), 'hex'), 32) as hash
     from ledger_entries e where e.id > :after and e.id <= :through order by e.id limit :most
 """
 # A writer holds the advisory lock from before it reads the clock, and the table's from before it draws an id.
@@ -58,7 +58,7 @@ class Seal:
 
 async def latest_seal(connection: AsyncConnection) -> Seal | None:
     row = (await connection.execute(text(_LATEST))).one_or_none()
-    return row and Seal(*row)
+    return None if row is None else Seal(*row)
 
 
 async def seal(database: AsyncEngine) -> Seal:
@@ -117,12 +117,14 @@ async def _entry_hashes(
     connection: AsyncConnection, after: int, through: int, most: int | None
 ) -> dict[int, str]:
     rows = await connection.execute(text(_HASHES), {"after": after, "through": through, "most": most})
-    return dict(rows.tuples().all())
+    return {row.id: row.hash for row in rows}
 
 
 def _link(previous: str, number: int, closed_at: datetime, last_entry: int, hashes: dict[int, str]) -> str:
     entries = " ".join(f"{entry}={digest}" for entry, digest in hashes.items())
-    return sha256(f"{previous} {number} {closed_at.timestamp():.6f} {last_entry} {entries}".encode()).hexdigest()
+    return sha256(
+        f"{previous} {number} {closed_at.timestamp():.6f} {last_entry} {entries}".encode()
+    ).hexdigest()
 
 
 def _array(values: list[int] | list[str]) -> str:

@@ -63,7 +63,12 @@ def resolve(number: int, **resolution: object) -> Write:
 
 async def open_breaks(connection: AsyncConnection, as_of: datetime | None = None) -> list[Json]:
     """Oldest first. With `as_of`, only those whose cause goes back that far, aged to then."""
-    condition = "gone_at is null and status = 'open' and since <= coalesce(cast(:as_of as timestamptz), 'infinity')"
+    condition = """
+        gone_at is null and status = 'open' and (
+            since <= coalesce(cast(:as_of as timestamptz), 'infinity')
+            or kind in ('balance_drift', 'journal_damaged')  -- Nobody can tell when these began.
+        )
+    """
     return await _where(connection, f"{condition} order by since, id", as_of=as_of)
 
 
@@ -89,7 +94,8 @@ async def _where(
 ) -> list[Json]:
     sql = f"""
         select id, kind, status, amount, asset, since,
-               greatest(extract(epoch from coalesce(ended_at, :as_of, now()) - since), 0)::bigint as age_seconds,
+               greatest(extract(epoch from coalesce(ended_at, :as_of, now()) - since), 0)::bigint
+                   as age_seconds,
                payout, transaction, cause, replace(action, ' ID', ' ' || id) as action, subject,
                first_run, last_run, ended_at, resolution
         from reconciliation_breaks where {condition}

@@ -25,7 +25,7 @@ async def compare(
     progress = (await connection.execute(text(_PROGRESS))).one()
     await journal.copy(connection, progress.entry, sealed_through)
     last_line = await connection.scalar(text(_LAST_LINE))
-    # Entries commit out of the order of their ids, so those past the seal count now and are copied again later.
+    # Entries commit out of the order of their ids, so those past the seal are copied for this run only.
     await journal.copy(connection, max(progress.entry, sealed_through), journal.LAST_ENTRY)
     transactions = [*await suspects(connection, progress.line), *progress.unmatched]
     explained = await explain_all(connection, transactions, bookkeeper, limits, now, sealed_through)
@@ -44,10 +44,12 @@ async def explain_all(
     sealed_through: int,
 ) -> dict[str, list[Explained]]:
     """By transaction, leaving out those that agree after all."""
-    explained = {}
+    explained: dict[str, list[Explained]] = {}
     transactions = sorted(set(transactions))
     for start in range(0, len(transactions), _AT_A_TIME):
         pairings = await pair_all(connection, transactions[start : start + _AT_A_TIME])
-        explainer = await Explainer.read(connection, pairings.values(), bookkeeper, limits, now, sealed_through)
+        explainer = await Explainer.read(
+            connection, pairings.values(), bookkeeper, limits, now, sealed_through
+        )
         explained |= {name: found for name, each in pairings.items() if (found := explainer.explain(each))}
     return explained

@@ -95,14 +95,18 @@ class Explainer:
         for line in await lines_with(connection, "tag", [each for each in tags if each]):
             namesakes[str(line.tag)].append(line)
         ledger, quiet, channels = (await connection.execute(text(_FOLLOWER))).one()
-        return cls(bookkeeper, limits, now, sealed_through, ledger, quiet, channels or {}, movements, namesakes)
+        return cls(
+            bookkeeper, limits, now, sealed_through, ledger, quiet, channels or {}, movements, namesakes
+        )
 
     def explain(self, pairing: Pairing) -> list[Explained]:
         """A payment between two of our accounts has two lines on each side, and is one finding."""
         by_subject: dict[str, Explained] = {}
         for each in sorted(self._each(pairing), key=lambda it: all(line.amount > 0 for line in it.lines)):
             first = by_subject.get(each.finding.subject)
-            by_subject[each.finding.subject] = first._replace(lines=[*first.lines, *each.lines]) if first else each
+            by_subject[each.finding.subject] = (
+                first._replace(lines=[*first.lines, *each.lines]) if first else each
+            )
         return list(by_subject.values())
 
     def _each(self, pairing: Pairing) -> Iterator[Explained]:
@@ -160,7 +164,9 @@ class Explainer:
 
     def _why_unbooked(self, line: Line, is_deposit: bool) -> str:
         if line.is_fee:
-            return f"The {line.account} paid the {line.type}, for a transaction that Corridor has no record of."
+            return (
+                f"The {line.account} paid the {line.type}, for a transaction that Corridor has no record of."
+            )
         if is_deposit:
             return f"It came from {line.party}, and the follower went past it without booking it."
         if line.party is None:
@@ -178,7 +184,7 @@ class Explainer:
         return [each for each in self.namesakes.get(line.tag or "", ()) if each.account == line.account]
 
     def _paid_before(self, line: Line) -> Line | None:
-        """Of several payments under one reference, the one that is booked, or else the first, is the real one."""
+        """Of several payments under one reference, the real one is the booked one, or else the first."""
         alike = self._namesakes(line)
         booked = {each.transaction for each in alike if each.is_booked}
         for each in alike:
@@ -190,7 +196,10 @@ class Explainer:
 
     def _is_addressed(self, line: Line) -> bool:
         """Whether it names a customer or the company, or comes back from where a movement went."""
-        named = [*self.movements.get(line.memo or "", ()), *self.movements.get(source_tag(line.to_id or ""), ())]
+        named = [
+            *self.movements.get(line.memo or "", ()),
+            *self.movements.get(source_tag(line.to_id or ""), ()),
+        ]
         return bool(line.customer or line.to_id == self.bookkeeper.company_id or named)
 
     def _is_upkeep(self, line: Line, ours: Collection[str]) -> bool:
@@ -203,7 +212,9 @@ class Explainer:
     def _is_pursued(self, line: Line, pairing: Pairing) -> bool:
         """Whether an open movement accounts for it. Movements are committed before they are submitted."""
         if line.is_fee:
-            return line.account == Kind.CHANNELS and (self.quiet or self.channels.get(line.party or "", False))
+            return line.account == Kind.CHANNELS and (
+                self.quiet or self.channels.get(line.party or "", False)
+            )
         return any(
             (it.status, it.source_kind, it.asset, -it.amount, it.destination, it.memo)
             == ("open", paid.account, paid.asset, paid.amount, paid.party, paid.memo)
@@ -231,7 +242,11 @@ def _difference(booked: Line, seen: Line) -> Finding:
         kind = BreakKind.WRONG_PARTY
         ours, theirs = (f"to {it.party} with memo {it.memo} as {it.tag}" for it in (booked, seen))
     else:
-        kind, ours, theirs = BreakKind.WRONG_PARTY, f"for {booked.customer}", f"for {seen.customer or 'nobody'}"
+        kind, ours, theirs = (
+            BreakKind.WRONG_PARTY,
+            f"for {booked.customer}",
+            f"for {seen.customer or 'nobody'}",
+        )
     cause = f"Entry {booked.position} ({booked.type}) says {ours}, and the network says {theirs}."
     return replace(_about(booked, kind, cause, _CHECK_ENTRY), amount=amount)
 

@@ -69,7 +69,9 @@ class Reader:
         operation, order = map(int, record["paging_token"].split("-"))
         return Effect(operation, order, record["type"], record["created_at"], _changes(record))
 
-    def lines(self, paid: Sequence[Paid], charged: Sequence[Charged], effects: Sequence[Effect]) -> list[Line]:
+    def lines(
+        self, paid: Sequence[Paid], charged: Sequence[Charged], effects: Sequence[Effect]
+    ) -> list[Line]:
         """From all of the account's records in some ledgers. Nothing is counted twice."""
         lines = [line for each in paid for line in each.lines] + [each.fee for each in charged if each.fee]
         listed = {each.operation for each in paid}

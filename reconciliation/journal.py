@@ -41,10 +41,10 @@ _COPY = """
     join ledger_accounts a on a.id = p.account_id and a.kind in ('treasury', 'escrow', 'channels')
     left join lateral (
         select * from movements where key = case
-            when e.kind = 'outside.reversed' then left(e.key, -length(':reversed')) else e.key
+            when e.kind = 'outside.reversed' then regexp_replace(e.key, '.reversed$', '') else e.key
         end and reference = e.reference limit 1
     ) m on true
-    left join lateral (select m.tag, m.destination, m.memo where m.key = e.key and p.amount < 0) paying on true
+    left join lateral (select m.* where m.key = e.key and p.amount < 0) paying on true
     where e.id > :after and e.id <= :through and e.accounts && array(
         select id from ledger_accounts where owner = '' and kind in ('treasury', 'escrow', 'channels')
     )

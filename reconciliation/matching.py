@@ -63,7 +63,9 @@ def pair(lines: Sequence[Line]) -> Pairing:
     pairing.same = _take_pairs(booked, seen, lambda a, b: _agree(a, b) and b.name in a.name)
     pairing.same += _take_pairs(booked, seen, _agree)
     reversals = [each for each in booked if each.amount > 0]
-    for reversal, _ in _take_pairs(reversals, booked, lambda a, b: (a.purse, a.amount) == (b.purse, -b.amount)):
+    for reversal, _ in _take_pairs(
+        reversals, booked, lambda a, b: (a.purse, a.amount) == (b.purse, -b.amount)
+    ):
         booked.remove(reversal)
     pairing.different = _take_pairs(booked, seen, _correspond)
     return pairing

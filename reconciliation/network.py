@@ -178,7 +178,7 @@ class NetworkReading:
         """
         for tries_left in reversed(range(_TRIES)):
             record, as_of = await _patiently(partial(self._account, place, stated))
-            held: Counter[str] = Counter(record.balances if record else {})  # type: ignore[arg-type]
+            held: Counter[str] = Counter(record.balances if record else {})
             is_idle = record and record.changed_in_ledger <= place.read_through and held == place.balances
             if is_idle and place.reader.kind is Kind.CHANNELS:
                 lines = []
@@ -211,7 +211,11 @@ class NetworkReading:
             async def ask(cursor: str) -> list[tuple[str, Record]]:
                 try:
                     return await self._horizon.history(
-                        reader.address, name, cursor, lambda each: (each["paging_token"], read(each)), **options
+                        reader.address,
+                        name,
+                        cursor,
+                        lambda each: (each["paging_token"], read(each)),
+                        **options,
                     )
                 except Missing:
                     # Horizon forgets an account whose last activity is older than its history.

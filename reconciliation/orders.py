@@ -19,7 +19,7 @@ class Expected:
 
 def disagreement(expected: Expected, order: Order) -> str | None:
     """One sentence, or None if the anchor's word fits the books."""
-    booked, said = f"The books have it {expected.outcome}", f"the anchor says {ascii(order.status[:60])}"
+    booked, said = f"The books have it {expected.outcome}", f"the anchor says {order.status[:60]!a}"
     delivered = order.stage is Stage.DELIVERED
     if expected.delivered and not delivered:
         return f"{booked}, but {said}."
@@ -30,7 +30,7 @@ def disagreement(expected: Expected, order: Order) -> str | None:
     if order.amount_in not in (None, Decimal(expected.amount) / UNIT):
         return f"We sent {format_amount(expected.amount)}, but the anchor says that it got {order.amount_in}."
     if order.asset_in not in (None, expected.asset):
-        return f"We sent {expected.asset}, but the anchor says that it got {ascii(order.asset_in)}."
+        return f"We sent {expected.asset}, but the anchor says that it got {order.asset_in!a}."
     if order.refunded and not expected.refund_booked:
         return f"{booked}, with no refund, but the anchor says that it refunded."
     return None

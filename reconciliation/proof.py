@@ -82,7 +82,9 @@ async def prove_past(
     around = {Account(Kind(row.account), Asset(row.asset)): row for row in rows}
     balances = Counter(holdings.balances)
     balances.subtract({account: int(row.since) for account, row in around.items()})
-    proofs = _proofs(await ledger.balances(connection, at=at), Holdings(then, balances), explained, assets, at)
+    proofs = _proofs(
+        await ledger.balances(connection, at=at), Holdings(then, balances), explained, assets, at
+    )
     for each in proofs:
         if each.account in around:  # What is matched by now, but had then reached only one side.
             each.in_flight = int(around[each.account].ahead) - each.breaks - each.noted
@@ -112,7 +114,8 @@ def _proofs(
                 amount = -line.amount if at is None or line.booked_at <= at else 0
             if not amount:
                 continue
-            if finding.kind is ItemKind.IN_FLIGHT:
+            # An unclaimed deposit that is not booked yet is on its way to suspense, and covers nothing.
+            if finding.kind in (ItemKind.IN_FLIGHT, BreakKind.UNCLAIMED_DEPOSIT):
                 proofs[line.purse].in_flight += amount
             elif isinstance(finding.kind, BreakKind):
                 proofs[line.purse].breaks += amount
@@ -121,7 +124,9 @@ def _proofs(
     return list(proofs.values())
 
 
-async def cover(connection: AsyncConnection, proofs: Sequence[Proof], at: datetime | None = None) -> list[Cover]:
+async def cover(
+    connection: AsyncConnection, proofs: Sequence[Proof], at: datetime | None = None
+) -> list[Cover]:
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for asset, kind, balance in await connection.execute(text(_TOTALS), {"at": at}):
         totals[asset][kind] = int(balance)
@@ -133,7 +138,7 @@ async def cover(connection: AsyncConnection, proofs: Sequence[Proof], at: dateti
     for asset, on_stellar in really.items():
         of = totals[asset]
         owed = -sum(of[kind] for kind in (Kind.AVAILABLE, Kind.HOLD, Kind.SUSPENSE, Kind.OUTGOING))
-        if owed or asset != XLM and of:
+        if owed or (asset != XLM and of):
             covers.append(Cover(asset, on_stellar, of[Kind.ANCHOR], -of[Kind.BRIDGE_PAYABLE], owed))
     return covers
 

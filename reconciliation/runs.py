@@ -21,7 +21,8 @@ _END = """
     from (select %s::jsonb) given (s) where r.id = (s ->> 'run')::integer
 """
 _LATEST = """
-    select id as run, started_at, ended_at, is_full as full, status, summary -> 'ledger' ->> 'sequence' as ledger,
+    select id as run, started_at, ended_at, is_full as full, status,
+           summary -> 'ledger' -> 'sequence' as ledger,
            summary -> 'open_breaks' as open_breaks, summary -> 'seal' ->> 'hash' as seal
     from reconciliation_runs order by id desc limit :limit
 """

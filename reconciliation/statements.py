@@ -20,9 +20,11 @@ _COLUMNS = {
     "amount": ("amount_in", "amount"),
 }
 # The words of SEP-6 and SEP-31. Any that begins with `pending` is one of theirs too.
-_STAGES = {"completed": Stage.DELIVERED, "incomplete": Stage.PENDING, "on_hold": Stage.PENDING} | dict.fromkeys(
-    ("error", "refunded", "expired", "no_market", "too_small", "too_large"), Stage.FAILED
-)
+_STAGES = {
+    "completed": Stage.DELIVERED,
+    "incomplete": Stage.PENDING,
+    "on_hold": Stage.PENDING,
+} | dict.fromkeys(("error", "refunded", "expired", "no_market", "too_small", "too_large"), Stage.FAILED)
 _PLAIN = re.compile(r"[0-9]{1,15}(\.[0-9]{1,20})?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3}){1,4}\.[0-9]{1,20}")
 _DECIMAL_COMMA = re.compile(r"([0-9]{1,15}|[1-9][0-9]{0,2}(\.[0-9]{3}){1,4}),[0-9]{1,20}")
@@ -93,7 +95,7 @@ def _orders(
         try:
             if any(cells[len(header) :]):
                 raise ValueError("it has more cells than the header: put a value with a comma in quotes")
-            if any("\n" in each and each.count(",") + each.count(";") >= len(header) for each in cells):
+            if any("\n" in each and each.count(",") + each.count(";") >= len(header) - 1 for each in cells):
                 raise ValueError("a quote is not closed, and takes in the rows after it")
             orders.setdefault(_id(row["id"]), []).append(Row(number, _order(row, decimal_comma)))
         except ValueError as error:
@@ -124,7 +126,7 @@ def _order(row: dict[str, str], decimal_comma: bool) -> Order:
 
 
 def _amount(cell: str, decimal_comma: bool) -> Decimal:
-    # Semicolons are what spreadsheets write where the comma is the decimal mark, and a point may group digits.
+    # Spreadsheets write semicolons where the comma is the decimal mark, and a point may group digits.
     if _THOUSANDS_OR_NOT.fullmatch(cell) and (decimal_comma or "," in cell):
         raise ValueError(f"the amount {cell!r} can be read in two ways: write it like 1234.50 or 1.2340")
     if _PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell):

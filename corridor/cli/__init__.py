@@ -1,6 +1,17 @@
 """The `corridor` command. Each command imports what it needs when it runs, so that the others start fast."""
 
-from corridor.cli import books, customer, network, payout, people, processes, review, treasury, trials
+from corridor.cli import (
+    books,
+    customer,
+    network,
+    payout,
+    people,
+    processes,
+    reconcile,
+    review,
+    treasury,
+    trials,
+)
 from corridor.cli.running import group
 
 cli = group("Cross-border payouts that settle on Stellar.")
@@ -9,6 +20,8 @@ cli.add_typer(processes.commands)
 cli.add_typer(payout.beside)
 cli.add_typer(network.commands)
 cli.add_typer(people.commands)
+cli.add_typer(reconcile.commands)
+cli.add_typer(reconcile.breaks, name="break")
 cli.add_typer(customer.commands, name="customer")
 cli.add_typer(payout.commands, name="payout")
 cli.add_typer(books.commands, name="ledger")

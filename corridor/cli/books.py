@@ -1,11 +1,14 @@
 """`corridor ledger`"""
 
+import sys
 from collections.abc import Awaitable, Callable
+from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from corridor.cli.printing import print_fields, print_json, print_table
+from corridor.cli.printing import print_fields, print_json, print_record, print_table
 from corridor.cli.running import AsJson, group, load_settings, run
 from corridor.cli.times import AsOf, From
 
@@ -18,38 +21,54 @@ Result = TypeVar("Result")
 
 commands = group("Read and check the books.")
 
+OPEN_PAYOUTS = ["anchor", "asset", "payouts", "held"]
+
+
+class Form(StrEnum):
+    CSV = "csv"
+    BEANCOUNT = "beancount"
+
 
 @commands.command()
-def verify(as_json: AsJson = False) -> None:
-    """Recompute every balance from the journal. Exits 1 on a finding."""
+def verify(
+    seal: Annotated[
+        str | None, typer.Option(metavar="HASH", help="A seal from an earlier report, to be found intact.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the journal against its seals, and recompute every balance. Exits 1 on a finding."""
     import ledger
 
-    findings = _read(lambda connection, _: ledger.verify(connection))
+    wanted = None if seal is None else seal.strip().lower()
+    findings = read_books(lambda connection, _: ledger.verify(connection, seal=wanted))
     if as_json:
         print_json({"ok": not findings, "findings": findings})
     elif findings:
         print_table(map(vars, findings), ["kind", "detail"])
     else:
-        print("Every balance follows from the journal, and what customers are owed is covered.")
+        print("The seals hold, every balance follows from the journal, and customers are covered.")
     raise typer.Exit(1 if findings else 0)
 
 
 @commands.command()
-def trial_balance(as_of: AsOf = None, as_json: AsJson = False) -> None:
-    """List every account's balance. Simulated money is totalled apart."""
+def trial_balance(after: From = None, as_of: AsOf = None, as_json: AsJson = False) -> None:
+    """List every account's balance, and its movements in the month. Simulated money is totalled apart."""
     from corridor.books import trial_balance
 
-    report = _read(lambda connection, _: trial_balance(connection, as_of))
+    report = read_books(lambda connection, _: trial_balance(connection, as_of, after))
     if as_json:
         print_json(report)
         return
+    print_fields({name: report[name] for name in ("from", "as_of", "closed")})
     for total in report["totals"]:
         part = total["asset"], total["issuer"], total["simulated"]
         lines = [
             each for each in report["accounts"] if (each["asset"], each["issuer"], each["simulated"]) == part
         ]
-        print(total["asset"] + (", simulated" if total["simulated"] else ""))
-        print_table([*lines, total | {"account": "total"}], ["account", "debit", "credit"], indent="  ")
+        print("\n" + total["asset"] + (", simulated" if total["simulated"] else ""))
+        columns = ["account", "opening", "debited", "credited", "debit", "credit"]
+        print_table([*lines, total | {"account": "total"}], columns, indent="  ")
+    print_record({"open_payouts": report["open_payouts"]}, as_json, open_payouts=OPEN_PAYOUTS)
 
 
 @commands.command()
@@ -68,18 +87,46 @@ def statement(
     """Show one account's entries, with its opening, running and closing balance."""
     from corridor.books import statement
 
-    report: dict[str, Any] = _read(
+    report: dict[str, Any] = read_books(
         lambda connection, settings: statement(connection, settings, account, asset, after=after, until=as_of)
     )
-    if as_json:
-        print_json(report)
-        return
-    print_fields({name: value for name, value in report.items() if name != "lines"})
-    print()
-    print_table(report["lines"], ["booked_at", "kind", "amount", "balance", "reference"])
+    columns = ["booked_at", "kind", "amount", "balance", "reference"]
+    print_record(report, as_json, lines=columns, open_payouts=OPEN_PAYOUTS)
 
 
-def _read(report: Callable[["AsyncConnection", "Settings"], Awaitable[Result]]) -> Result:
+@commands.command()
+def export(
+    file: Annotated[
+        Path | None, typer.Argument(dir_okay=False, help="A new file. Without one, stdout.")
+    ] = None,
+    form: Annotated[Form, typer.Option("--format")] = Form.CSV,
+    after: From = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the journal for an accounting system, with opening and closing balances."""
+    from corridor.books import export
+
+    if as_json and file is None:
+        raise typer.BadParameter("with --json, name a file for the export")
+
+    async def write(connection: "AsyncConnection", _: "Settings") -> None:
+        if file is None:
+            await export(connection, sys.stdout, form, after, as_of)
+            return
+        with file.open("x", encoding="utf-8", newline="") as out:
+            try:
+                await export(connection, out, form, after, as_of)
+            except BaseException:
+                file.unlink()  # Half a journal must not pass for a whole one.
+                raise
+
+    read_books(write)
+    if file:
+        print_record({"file": str(file), "format": form}, as_json)
+
+
+def read_books(report: Callable[["AsyncConnection", "Settings"], Awaitable[Result]]) -> Result:
     """Reading the books takes the database and none of the secrets."""
     from corridor.app import open_database
     from corridor.database import schema

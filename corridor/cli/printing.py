@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Any
 
 _AMOUNTS = {"amount", "fee", "available", "hold", "balance", "debit", "credit", "before", "after", "xlm"}
+_AMOUNTS |= {"opening", "debited", "credited", "closing", "held", "books", "in_flight", "breaks", "noted"}
+_AMOUNTS |= {"drift", "network", "on_stellar", "at_anchors", "bridge_payable", "owed", "surplus"}
 _MOST_LISTED = 5
 
 TRAIL = {

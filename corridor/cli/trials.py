@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from corridor.cli.printing import print_fields, print_json, print_table
+from corridor.cli.reconcile import print_report
 from corridor.cli.running import AsJson, group, run, stop_on_signal
 
 commands = group()
@@ -77,6 +78,7 @@ def _conclude(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(report)
     else:
+        print_report(report["reconciliation"])
         print(
             "\n".join(report["findings"])
             or "The books verify, and treasury and escrow equal Stellar to the last digit."

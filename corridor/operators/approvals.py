@@ -12,6 +12,7 @@ from corridor.operators import users
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, reason_of
 from corridor.operators.people import Credentials, sign_in
+from corridor.reconciling.resolving import ResolveBreak
 from corridor.review.resolving import Resolve
 from corridor.treasury import actions, corrections, upkeep
 from ledger import LedgerError
@@ -23,6 +24,7 @@ _ACTIONS: dict[str, type[Action]] = {
     each.action: each
     for each in (
         Resolve,
+        ResolveBreak,
         users.AddUser,
         actions.TopUp,
         actions.WithdrawFees,

@@ -8,9 +8,10 @@ from corridor.app import Corridor
 from corridor.customers import create_customer, get_customer
 from corridor.payouts.creation import PayoutRequest, create_payout
 from corridor.payouts.views import get_payout
+from corridor.reconciling.job import reconcile
 from corridor.testnet import fund_customer
 from corridor.worker import work
-from ledger import Account, Kind, format_amount, parse_amount
+from ledger import Kind, format_amount, parse_amount
 
 Json = dict[str, Any]
 
@@ -44,7 +45,9 @@ async def run_trial(
     async with app.database.connect() as connection:
         findings += [each.detail for each in await ledger.verify(connection)]
     findings += await _wrong_payments(app, samples, payouts, anchor_accounts)
-    return {"payouts": payouts, "findings": findings + await _differences_from_network(app)}
+    reconciled = await reconcile(app)
+    findings += reconciled["unreadable"] + [each["cause"] for each in reconciled["breaks"]]
+    return {"payouts": payouts, "reconciliation": reconciled, "findings": findings}
 
 
 async def _pay(app: Corridor, sample: Sample, key: str) -> Json:
@@ -108,14 +111,3 @@ async def _on_network(app: Corridor) -> dict[Kind, dict[ledger.Asset, int]]:
     accounts = app.rails.bridge.accounts
     records = {kind: await app.rails.horizon.account(address) for address, kind in accounts.items()}
     return {kind: record.balances if record else {} for kind, record in records.items()}
-
-
-async def _differences_from_network(app: Corridor) -> list[str]:
-    async with app.database.connect() as connection:
-        books = await ledger.balances(connection)
-    return [
-        f"the {kind} holds {format_amount(amount)} {asset.code} on Stellar, and the books differ"
-        for kind, held in (await _on_network(app)).items()
-        for asset, amount in held.items()
-        if books.get(Account(kind, asset), 0) != amount
-    ]

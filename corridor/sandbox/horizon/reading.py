@@ -6,6 +6,7 @@ from aiohttp import web
 from stellar_sdk import StrKey
 
 from corridor.sandbox.horizon import resources
+from corridor.sandbox.horizon.effects import serve_effects
 from corridor.sandbox.horizon.feeds import PAGING, base_url, hal_reply, parse_number, serve_feed, wants_stream
 from corridor.sandbox.horizon.problems import Problem, allow_parameters, invalid, not_found
 from corridor.sandbox.network.core import Network
@@ -26,6 +27,7 @@ class Reading:
             web.get("/accounts/{account}", self._account),
             web.get("/accounts/{account}/transactions", self._transactions),
             web.get("/accounts/{account}/payments", self._payments),
+            web.get("/accounts/{account}/effects", self._effects),
             web.get("/ledgers", self._ledgers),
             web.get("/ledgers/{sequence}", self._ledger),
             web.get("/transactions", self._transactions),
@@ -86,6 +88,9 @@ class Reading:
 
         allow_parameters(request, (*PAGING, "include_failed", "join"))
         return await serve_feed(request, self._network, read, self._scope(request))
+
+    async def _effects(self, request: web.Request) -> web.Response:
+        return serve_effects(request, self._history, self._named_account(request))
 
     def _scope(self, request: web.Request) -> Page:
         if "account" in request.match_info:

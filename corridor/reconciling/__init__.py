@@ -1,0 +1,1 @@
+"""Reconciliation as Corridor runs it: with its payouts, its settings and its people."""
