@@ -31,8 +31,11 @@ _SAGAS = """
         select id, 'payout', status, case when status = 'running' then now() end, '[]', input, 0, 0
         from jsonb_to_recordset(%s) given (id uuid, status text, input jsonb) returning id, input
     )
-    insert into payouts (id, customer, key, request_fingerprint, recipient, anchor_order, outcome)
-    select id, 'acme', id, '', '{}', 'bank/' || (input ->> 'order'), input ->> 'outcome' from saga
+    insert into payouts (
+        id, customer, key, request_fingerprint, details, anchor_order, external_order, outcome
+    )
+    select id, 'acme', id, '', '', known_as, known_as, input ->> 'outcome'
+    from saga, concat('bank/', input ->> 'order') known_as
 """
 _MOVEMENTS = """
     insert into movements (
@@ -51,7 +54,7 @@ ISSUER, BANK, STRANGER = address(1), address(2), address(3)
 
 
 class MadeUpAnchor(Anchor):
-    def __init__(self) -> None:
+    def __init__(self, **_: object) -> None:
         self.orders: dict[str, Order] = {}
         self.asked = 0
 
@@ -76,8 +79,7 @@ class Payout:
 
 class MadeUpHistory:
     def __init__(self, app: Corridor, horizon: MadeUpHorizon, seed: int) -> None:
-        self.app, self.horizon, self.anchor = app, horizon, MadeUpAnchor()
-        app.rails.anchors["bank"] = self.anchor
+        self.app, self.horizon, self.anchor = app, horizon, app.rails.anchors["bank"]
         self.usdc = app.settings.asset("USDC")
         self.treasury, self.escrow = app.rails.bridge.treasury, app.rails.bridge.escrow
         self.channels = [app.rails.keys.channel(number) for number in range(_CHANNELS)]
@@ -196,7 +198,7 @@ async def made_up_history(database_url: str, *, seed: int = 1) -> AsyncIterator[
             "horizon_url": url,
             "network_passphrase": PASSPHRASE,
             "assets": {"USDC": ISSUER},
-            "anchors": {"bank": {"home_domain": url.removeprefix("http://")}},
+            "anchors": {"bank": {"adapter": f"{__name__}:MadeUpAnchor"}},
             "hash_key": "h" * 32,
             "channel_seed": "c" * 32,
             "treasury_secret": Keypair.from_raw_ed25519_seed(b"t" * 32).secret,

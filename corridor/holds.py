@@ -28,7 +28,7 @@ _THEN = """
       and not exists (select from ledger_entries where closes = e.key and booked_at <= :at)
 """
 _WITH_PAYOUTS = """
-    select left(held.key, 36), owner, asset, amount, p.id is not null, split_part(p.anchor_order, '/', 1)
+    select left(held.key, 36), owner, asset, amount, p.id is not null, split_part(p.external_order, '/', 1)
     from ({held}) held left join payouts p on p.id = substring(held.key from '^[0-9a-f-]{{36}}(?=:)')::uuid
 """
 

@@ -13,8 +13,8 @@ class Expected:
     amount: int
     outcome: str  # For people to read.
     funded: bool
-    delivered: bool | None  # None if it was delivered and then came back: anchors call that either.
-    refund_booked: bool
+    delivered: bool | None  # None once a return has been opened: anchors call that either.
+    refund_known: bool
 
 
 def disagreement(expected: Expected, order: Order) -> str | None:
@@ -23,7 +23,7 @@ def disagreement(expected: Expected, order: Order) -> str | None:
     delivered = order.stage is Stage.DELIVERED
     if expected.delivered and not delivered:
         return f"{booked}, but {said}."
-    if expected.delivered is False and delivered and not (order.refunded and expected.refund_booked):
+    if expected.delivered is False and delivered and not (order.refunded and expected.refund_known):
         return f"{booked}, with the customer's money given back, but {said}."
     if not expected.funded:
         return None
@@ -31,7 +31,7 @@ def disagreement(expected: Expected, order: Order) -> str | None:
         return f"We sent {format_amount(expected.amount)}, but the anchor says that it got {order.amount_in}."
     if order.asset_in not in (None, expected.asset):
         return f"We sent {expected.asset}, but the anchor says that it got {order.asset_in!a}."
-    if order.refunded and not expected.refund_booked:
+    if order.refunded and not expected.refund_known:
         return f"{booked}, with no refund, but the anchor says that it refunded."
     return None
 

@@ -11,7 +11,6 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from anchors import AnchorError, Order, Stage
 from bridge import BridgeError
 from corridor.app import Corridor
-from corridor.database.connection import snapshot
 from corridor.explaining import explain
 from ledger import UNIT
 from ledger.batching import query
@@ -25,48 +24,47 @@ Statement = Mapping[str, list[Row]]
 _ENTRIES_AT_A_TIME = 50_000
 _ORDERS_AT_A_TIME = 1000
 _AT_ONCE = 16
-_FAILURES_IN_A_ROW = 2 * _AT_ONCE  # Then the anchor is left alone for the rest of the run.
 
-_REGISTER = """
-    insert into reconciled_payouts (
-        id, ended_at, amount, away, refund_booked, due, outcome, asset, anchor_order
-    )
-    select p.id, books.ended_at, (s.input ->> 'amount')::bigint, coalesce(books.away, 0), books.refund_booked,
-           p.anchor_order is not null, p.outcome, s.input ->> 'asset', p.anchor_order
+_POSTINGS = """
+    select substring(max(e.closes) from '^[0-9a-f-]{36}(?=:)')::uuid as payout,
+           max(e.booked_at) filter (where e.closes is not null) as ended_at,
+           coalesce(sum(posted.amount) filter (where a.kind in ('anchor', 'escrow', 'bridge_payable')), 0)
+               as away
+    from ledger_entries e, unnest(e.accounts, e.amounts) posted (account_id, amount), ledger_accounts a
+    where e.reference = whose.reference and a.id = posted.account_id
+"""
+_REGISTER = f"""
+    insert into reconciled_payouts (id, ended_at, due, left_money_away)
+    select p.id, books.ended_at, p.anchor_order is not null, books.away > 0
     from (
         select distinct reference from ledger_entries
         where id > :after and id <= :through and key !~ '^(payment|fee|line):'
-    ) changed, lateral (
-        select substring(max(e.closes) from '^[0-9a-f-]{36}(?=:)')::uuid as payout,
-               max(e.booked_at) filter (where e.closes is not null) as ended_at,
-               sum(posted.amount) filter (where a.kind in ('anchor', 'escrow', 'bridge_payable')) as away,
-               -- The far side is debited once as the bridge fills, and again only by a refund.
-               bool_or(a.kind = 'suspense')
-                   or count(*) filter (where a.kind = 'sim:far' and posted.amount > 0) > 1 as refund_booked
-        from ledger_entries e, unnest(e.accounts, e.amounts) posted (account_id, amount), ledger_accounts a
-        where e.reference = changed.reference and a.id = posted.account_id
-    ) books
-    join payouts p on p.id = books.payout join sagas s on s.id = p.id
-    on conflict (id) do update set
-        (away, refund_booked, due, outcome, amount, anchor_order) = (
-            excluded.away, excluded.refund_booked, excluded.due, excluded.outcome, excluded.amount,
-            excluded.anchor_order
-        )
+    ) whose, lateral ({_POSTINGS}) books join payouts p on p.id = books.payout
+    on conflict (id) do update set due = excluded.due, left_money_away = excluded.left_money_away
 """
 _PROGRESS = "update reconciled_payouts_progress set entry = :through"
-_DUE = """
-    select *, extract(epoch from now() - ended_at) as age from reconciled_payouts
-    where due and id > cast(:after as uuid) order by id limit :limit
+_ENDED = """
+    select r.*, p.outcome, p.anchor_order, p.external_order, p.return_id, p.given_back,
+           s.input ->> 'reference' as reference, s.input ->> 'asset' as asset,
+           (s.input ->> 'amount')::bigint as amount, extract(epoch from now() - r.ended_at) as age
+    from reconciled_payouts r join payouts p using (id) join sagas s using (id)
 """
-_ORDERS = """
-    select p.anchor_order as known_as, r.* from payouts p left join reconciled_payouts r using (id)
-    where p.anchor_order > :anchor || '/' and p.anchor_order < :anchor || '0'
+_DUE = f"{_ENDED} where due and r.id > cast(:after as uuid) order by r.id limit :limit"
+_LISTED = f"""
+    select listed, ended.* from unnest(cast(:orders as text[])) listed
+    join payouts known on known.external_order = listed
+    left join lateral ({_ENDED} where r.id = known.id limit 1) ended on true
 """
 _ANSWERED = """
     update reconciled_payouts r set due = a.due, disagreement = a.disagreement
     from jsonb_to_recordset(%s) a (id uuid, due boolean, disagreement text) where r.id = a.id
 """
-_AT_FAULT = "select * from reconciled_payouts where away > 0 or disagreement is not null"
+# A return credits the customer before it empties the escrow, so one that is under way is no fault.
+_AT_FAULT = f"""
+    select whose.*, case when its_return.status <> 'completed' then 0 else books.away end as away
+    from ({_ENDED} where left_money_away or disagreement is not null) whose
+    cross join lateral ({_POSTINGS}) books left join sagas its_return on its_return.id = whose.return_id
+"""
 
 
 async def register(app: Corridor, sealed_through: int, *, full: bool) -> None:
@@ -82,24 +80,25 @@ async def register(app: Corridor, sealed_through: int, *, full: bool) -> None:
 
 async def take_statement(app: Corridor, anchor: str, statement: Statement, findings: Findings) -> set[Any]:
     """Returns the payouts for which the statement has the anchor's last word."""
-    external_id, unknown, answers = app.rails.anchors[anchor].external_id, dict(statement), []
-    async with (
-        snapshot(app.database) as connection,
-        connection.stream(text(_ORDERS), {"anchor": anchor}) as result,
-    ):
-        async for payouts in result.partitions(5000):
-            for payout in payouts:
-                rows = unknown.pop(external_id(payout.known_as.partition("/")[2]), [])
-                # A row that is still pending may only be older than the payout's end.
-                ended = [each.order for each in rows if each.order.stage is not Stage.PENDING]
-                if ended and payout.id:
-                    verdicts = [_answer(payout, each) for each in ended]
-                    answers.append(next((each for each in verdicts if each["disagreement"]), verdicts[0]))
+    ours, answers = set(), []
+    orders = [f"{anchor}/{each}" for each in statement]
+    for start in range(0, len(orders), _ORDERS_AT_A_TIME):
+        async with app.database.connect() as connection:
+            listed = await connection.execute(
+                text(_LISTED), {"orders": orders[start : start + _ORDERS_AT_A_TIME]}
+            )
+        for payout in listed:
+            ours.add(order_id := payout.listed.partition("/")[2])
+            # A row that is still pending may only be older than the payout's end.
+            ended = [each.order for each in statement[order_id] if each.order.stage is not Stage.PENDING]
+            if ended and payout.id:
+                verdicts = [_answer(payout, each) for each in ended]
+                answers.append(next((each for each in verdicts if each["disagreement"]), verdicts[0]))
     async with app.database.begin() as connection:
         await query(connection, _ANSWERED, answers)
     for order_id, rows in statement.items():
         findings.read.add(source := f"statement {anchor}/{order_id}")
-        findings.found += _odd_rows(source, rows, is_ours=order_id not in unknown)
+        findings.found += _odd_rows(source, rows, is_ours=order_id in ours)
     return {each["id"] for each in answers}
 
 
@@ -107,7 +106,6 @@ async def ask_anchors(
     app: Corridor, skip: set[Any], findings: Findings, on_answers: Callable[[int], None]
 ) -> None:
     """Ask about each order whose answer is not final yet. One that cannot be read keeps its last answer."""
-    failures: Counter[str] = Counter()
     unanswered: Counter[str] = Counter()
     causes: dict[str, str] = {}
     answers: list[dict[str, Any]] = []
@@ -115,20 +113,17 @@ async def ask_anchors(
     async def ask(payout: Any) -> None:
         name, _, order_id = payout.anchor_order.partition("/")
         try:
-            if name not in app.rails.anchors:
-                raise AnchorError("it is no longer in corridor.toml")
-            if failures[name] >= _FAILURES_IN_A_ROW:
-                raise AnchorError(causes.get(name, "it does not answer"))
-            answers.append(_answer(payout, await app.rails.anchors[name].order(order_id)))
-            failures[name] = 0
+            order = await app.rails.gate(name).ask(
+                lambda anchor: anchor.order(order_id), about=str(payout.id)
+            )
+            answers.append(_answer(payout, order))
         except (AnchorError, BridgeError) as error:
             if not _expected(payout).funded and payout.age > app.settings.reconcile_hold_seconds:
                 # Anchors drop orders that were never paid for.
                 answers.append({"id": payout.id, "due": False, "disagreement": payout.disagreement})
                 return
-            failures[name] += 1
             unanswered[name] += 1
-            causes[name] = str(explain(error))
+            causes.setdefault(name, str(explain(error)))
 
     after = "0" * 32
     while True:
@@ -158,7 +153,7 @@ async def faults(connection: AsyncConnection) -> list[Finding]:
             "asset": payout.asset,
         }
         if payout.disagreement:
-            action = f"Ask the anchor about order {payout.anchor_order}, and for proof of what it paid."
+            action = f"Ask the anchor about order {payout.external_order}, and for proof of what it paid."
             kind, cause = BreakKind.ANCHOR_DISAGREES, payout.disagreement
             found.append(Finding(kind=kind, amount=payout.amount, cause=cause, action=action, **about))
         if payout.away > 0:
@@ -182,8 +177,8 @@ def _expected(payout: Any) -> Expected:
         amount=payout.amount,
         outcome=payout.outcome.replace("_", " "),
         funded=payout.outcome not in ("refused", "cancelled"),
-        delivered=None if payout.outcome == "returned" else payout.outcome == "delivered",
-        refund_booked=payout.refund_booked,
+        delivered=None if payout.return_id else payout.outcome == "delivered",
+        refund_known=bool(payout.outcome == "refunded" or payout.return_id or payout.given_back),
     )
 
 

@@ -36,18 +36,22 @@ class ResolveBreak(Action):
             await correction.prepare(app)
         return replace(self, seen=_in_short(found))
 
+    async def summary(self, app: Corridor) -> Json:
+        found = await show_break(app, self.id)
+        return vars(self) | {name: found[name] for name in ("payout", "transaction", "cause")}
+
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         found = await self._open_break(app)
         if _in_short(found) != self.seen:
             raise CorridorError(f"break {self.id} has become {_in_short(found)}: propose it again")
-        correction = await self._correction(app, found)
+        correction, summary = await self._correction(app, found), await self.summary(app)
         if isinstance(correction, Action):
             await correction.carry_out(app, decision)
         resolution = {name: getattr(decision, name) for name in ("reason", "person", "approver")}
         await commit(
             app,
             breaks.resolve(self.id, corrected=correction is not None, **resolution),
-            decision.line(f"break {self.id}", **self.shown()),
+            decision.line(f"break {self.id}", **summary),
             entries=[correction] if isinstance(correction, Entry) else [],
         )
         return await show_break(app, self.id)

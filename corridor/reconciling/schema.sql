@@ -2,17 +2,12 @@
 create table reconciled_payouts (
     id uuid primary key,
     ended_at timestamptz not null,
-    amount bigint not null,
-    away numeric not null,  -- what its entries have left at the anchor or in the escrow
-    refund_booked boolean not null,
     due boolean not null,  -- the anchor is to be asked, or asked again
-    outcome text not null,
-    asset text not null,
-    anchor_order text collate "C",
+    left_money_away boolean not null,  -- at the anchor or in the escrow, by its entries
     disagreement text
 );
 create index on reconciled_payouts (id) where due;
-create index on reconciled_payouts (id) where away > 0 or disagreement is not null;
+create index on reconciled_payouts (id) where left_money_away or disagreement is not null;
 
 create table reconciled_payouts_progress (
     only_row boolean primary key default true check (only_row),

@@ -20,10 +20,17 @@ from reconciliation.findings import BreakKind, Finding, ItemKind
 Json = dict[str, Any]
 
 _SAGAS = f"""
-    select id::text, status, s.created_at, s.updated_at, waiting_for, outcome, input ->> 'asset' as asset,
+    select coalesce(input ->> 'payout', id::text) as payout,
+           id::text, status, s.created_at, s.updated_at, waiting_for, outcome, input ->> 'asset' as asset,
            (input ->> 'amount')::bigint as amount, status in ('manual_review', 'stuck') as in_review,
            s.created_at < now() - :hold as held_long, s.updated_at < now() - :review as reviewed_long
     from ({OPEN_SAGAS}) open join sagas s using (id) left join payouts using (id)
+"""
+_CASES = """
+    select p.id::text, replace(outcome, '_', ' ') as outcome,
+           outcome = 'pending' or coalesce(its_return.status <> 'completed', false) as is_open
+    from payouts p left join sagas its_return on its_return.id = p.return_id
+    where p.id = any(cast(:ids as uuid[]))
 """
 _BALANCES = "select owner, asset, -balance from ledger_accounts where kind = :kind"
 
@@ -40,7 +47,7 @@ async def check_holds(connection: AsyncConnection, settings: Settings) -> tuple[
         "review": timedelta(seconds=settings.reconcile_review_seconds),
     }
     for saga in await connection.execute(text(_SAGAS), limits):
-        about = {"subject": saga.id, "payout": saga.id, "asset": saga.asset, "amount": saga.amount}
+        about = {"subject": saga.id, "payout": saga.payout, "asset": saga.asset, "amount": saga.amount}
         if saga.outcome == "pending" and saga.id not in holding:
             cause, action = "It is open, and nothing is held for it.", "Pause sending, and cancel it."
             kind, since = BreakKind.BALANCE_DRIFT, saga.updated_at
@@ -76,19 +83,24 @@ async def _why_in_suspense(connection: AsyncConnection, payment: SeenPayment, se
         return found
     # Anyone can copy a memo, so only the anchor's own payment counts as its refund.
     named = [each for each in await fundings_named_by(connection, payment) if each.anchor == payment.sender]
-    if open_ones := [each for each in named if each.outcome == "pending"]:
+    if not named:
+        return found
+    cases = (await connection.execute(text(_CASES), {"ids": [each.payout for each in named]})).all()
+    case = max(cases, key=lambda each: each.is_open)
+    # A worker opens a return for a delivered payout as soon as it notices the payment.
+    waited = (datetime.now(UTC) - payment.at).total_seconds()
+    if case.is_open or (case.outcome == "delivered" and waited <= settings.reconcile_in_flight_seconds):
         cause = "The anchor's refund waits for its payout's review."
-        return replace(found, kind=ItemKind.IN_FLIGHT, payout=open_ones[0].payout, cause=cause, action="")
-    if named:
-        return replace(
-            found,
-            kind=BreakKind.REFUND_WITHOUT_REVIEW,
-            payout=named[0].payout,
-            cause=f"The anchor sent it back for a payout that had already ended {named[0].outcome}.",
-            action="Ask the anchor why. Credit it with `corridor break resolve ID --customer NAME`, "
-            "or with `--account losses` if the payout was written off.",
-        )
-    return found
+        return replace(found, kind=ItemKind.IN_FLIGHT, payout=case.id, cause=cause, action="")
+    return replace(
+        found,
+        kind=BreakKind.REFUND_WITHOUT_REVIEW,
+        payout=case.id,
+        cause=f"The anchor sent it back for a payout that has ended {case.outcome} and is not under review.",
+        action="Start a worker, which opens a return."
+        if case.outcome == "delivered"
+        else "Ask the anchor why. If the company bore a loss: `corridor break resolve ID --account losses`.",
+    )
 
 
 async def _add_up(

@@ -13,12 +13,15 @@ from corridor.errors import CorridorError
 from corridor.operators.approvals import approve
 from corridor.operators.people import Credentials
 from corridor.operators.users import AddUser
+from corridor.payouts.watching import look_at_those_due
 from corridor.reconciling.job import reconcile
 from corridor.reconciling.resolving import ResolveBreak, show_break
+from corridor.review.resolving import Resolve
 from corridor.treasury.corrections import Assign
 from corridor.treasury.upkeep import SetChannels
 from reconciliation import runs
 from tests.reconciliation.reports import drifts, kinds, proved
+from tests.waiting import until
 from tests.world import cli
 
 
@@ -72,6 +75,28 @@ async def test_a_refund_for_a_payout_that_has_ended_is_traced_to_it(world):
     await world.sql("update payouts set outcome = 'written_off'")
     (found,) = (await reconcile(world.app))["breaks"]
     assert (found["kind"], found["payout"]) == ("refund_without_review", payout["id"])
+
+
+@pytest.mark.parametrize("route", ["mxn", "ngn"])
+async def test_a_bounce_is_no_break_once_its_return_is_open(world, route):
+    payout = await world.pay(route, name="Test Return")
+
+    async def watched():
+        await world.sql("update payouts set watch_at = now()")
+        await look_at_those_due(world.app)
+        return (await world.sql("select return_id::text from payouts"))[0][0]
+
+    await world.app.engine.run(return_id := await until(watched))
+    await world.refund_seen(return_id)
+    assert kinds(await reconcile(world.app)) == []
+    await world.decide(Resolve(resolution="refunded", ids=[return_id]))
+    assert kinds(await reconcile(world.app)) == []
+    await world.app.engine.run(return_id)
+    assert kinds(await reconcile(world.app)) == []
+    assert ((await world.payout(payout["id"]))["outcome"], (await world.funds())[0]) == (
+        "returned",
+        "5000.0000000",
+    )
 
 
 async def test_it_takes_two_people_to_resolve_a_break(world):
