@@ -92,6 +92,19 @@ def settled_without_delivery(evidence, trails):
                 yield f"{trail} was settled, and its recipient had not been paid"
 
 
+def given_back_while_away(evidence, trails):
+    for trail in trails:
+        if sum(amount for _, amount in trail.given_back) > trail.request.total * len(trail.settlements):
+            yield f"{trail} gave its customer back more than it had cost"
+        for at, _ in trail.given_back:
+            if trail.far_fundings:
+                away = _far_side_has(trail)  # The escrow is ours, so that leg may follow.
+            else:
+                away = not any(each.closed_at <= at for each in trail.returned)
+            if away:
+                yield f"{trail} was given back to its customer before its money came back"
+
+
 def false_cancellation(evidence, trails):
     for trail in trails:
         if trail.request.amount in evidence.told.cancelled and trail.funded:
@@ -116,6 +129,7 @@ def wrong_customer_balance(evidence, trails):
             due[evidence.told.deposit_ids[each.receiver_id]] += each.amount
     for trail in trails:
         due[trail.request.customer] -= trail.request.total * (len(trail.holds) - len(trail.releases))
+        due[trail.request.customer] += sum(amount for _, amount in trail.given_back)
     for customer, amount in due.items():
         if (available := -evidence.balances.get(Account("available", customer), 0)) != amount:
             yield f"{customer} has {decimal(available)} available, and is due {decimal(amount)}"
@@ -145,6 +159,7 @@ ALWAYS = [
     held_twice,
     released_while_away,
     settled_without_delivery,
+    given_back_while_away,
     false_cancellation,
 ]
 AT_REST = [*ALWAYS, books_differ_from_network, wrong_customer_balance, unfinished, few_completed]
@@ -165,7 +180,7 @@ def _outcome(evidence, trail):
     if trail.request.route is None:
         return f"withdrawal {_hold(trail)}"
     if trail.settlements:
-        return "delivered"
+        return "returned" if trail.given_back else "delivered"
     if not trail.releases:
         return "waiting for a person" if _status(evidence, trail) in _ENDED["open"] else "unfinished"
     if trail.booked("losses", until=trail.releases[0]):

@@ -48,6 +48,16 @@ class Trail:
         withdrawn = [each.closed_at for each in self.sent if each.receiver == "wallet"]
         return [each.at for each in self.deliveries] + withdrawn
 
+    @property
+    def given_back(self):
+        """When, and how much, the customer was credited other than by a release: as after a bounce."""
+        return [
+            (entry.booked_at, -amount)
+            for entry in self.entries
+            for account, amount in entry.postings
+            if account.kind == "available" and amount < 0 and entry not in self.releases
+        ]
+
     def booked(self, *kinds, until):
         """Debits less credits on accounts of these kinds, up to and including an entry."""
         return sum(
