@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from sqlalchemy import make_url
@@ -22,11 +23,16 @@ class WorkerProcess:
             f"CORRIDOR_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
             for name, value in run.settings.items()
         }
-        variables |= {"CORRIDOR_HOME": str(run.folder), "CORRIDOR_LOG_LEVEL": "warning"}
-        with (run.folder / "workers.log").open("a") as log:
+        variables["CORRIDOR_HOME"] = str(run.folder)
+        self._log = run.folder / f"worker-{time.time_ns()}.log"
+        with self._log.open("w") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "corridor", "worker"], env=os.environ | variables, stderr=log
             )
+
+    async def has_started(self):
+        """Until then, it exits if its database is out of reach."""
+        return "worker started" in self._log.read_text()
 
     @property
     def alive(self):

@@ -33,10 +33,11 @@ async def test_kills_stops_and_database_restarts_under_load(tmp_path):
             await run.send(next(portions))
             return dict(await until(lambda: run.database.rows(_SENDING), lambda found: len(found) >= 5))
 
-        async def taken_over(leases):
+        async def taken_over(leases, worker):
             def by_another(now):
                 return any(leases.get(saga, token) != token for saga, token in now)
 
+            await until(worker.has_started)
             await until(lambda: run.database.rows(_SENDING), by_another)
 
         horizon, workers = run.outside.wires["horizon"], run.workers
@@ -49,7 +50,7 @@ async def test_kills_stops_and_database_restarts_under_load(tmp_path):
             leases = await load()
             await workers[0].crash()
             workers[0] = WorkerProcess(run)
-            await taken_over(leases)
+            await taken_over(leases, workers[0])
             await restart_postgres(postgres, url, "immediate")
         await run.wait_until(lambda under_way: under_way < 25)
 
@@ -57,7 +58,7 @@ async def test_kills_stops_and_database_restarts_under_load(tmp_path):
             leases = await load()
             workers[0].send(signal.SIGSTOP)
             workers[1] = WorkerProcess(run)
-            await taken_over(leases)
+            await taken_over(leases, workers[1])
         workers[0].send(signal.SIGCONT)
 
         await load()
