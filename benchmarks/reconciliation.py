@@ -47,7 +47,7 @@ _LINES = """
            hash || '-1', 'payment', :asset, :party, 'id:' || n, case when :booked then hash end
     from generate_series(1, cast(:movements as integer)) n, encode(sha256(int4send(n)), 'hex') hash
 """
-_INDEXES = "select indexname, indexdef from pg_indexes where indexdef ~ 'reconciliation_lines USING hash'"
+_INDEXES = "select indexname, indexdef from pg_indexes where indexname ~ '^reconciliation_lines.*idx'"
 _BARE_JOIN = """
     select count(*) from reconciliation_lines booked join reconciliation_lines seen using (transaction)
     where booked.booked_at is not null and seen.booked_at is null and booked.amount <> seen.amount

@@ -20,6 +20,7 @@ from ledger.seals import latest_seal
 Json = dict[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NEVER = datetime.max.replace(tzinfo=UTC)
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -31,12 +32,11 @@ def check_period(after: datetime | None, until: datetime | None) -> None:
 async def trial_balance(
     connection: AsyncConnection, at: datetime | None, after: datetime | None = None
 ) -> Json:
-    """The movements are those since `after`, or else of the month that `at` is in."""
+    """With either time it also has the movements: since `after`, or else in the month of `at`."""
     check_period(after, at)
-    month = (
-        (at or datetime.now(UTC)).astimezone(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    )
-    after = after or max(month, _EPOCH) - _INSTANT
+    if at and not after:
+        month = at.astimezone(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+        after = max(month, _EPOCH) - _INSTANT
     accounts = []
     totals: dict[tuple[Asset, bool], Counter[str]] = defaultdict(Counter)
 
@@ -44,20 +44,17 @@ async def trial_balance(
         formatted = {name: format_amount(amount) for name, amount in amounts.items()}
         return {"asset": asset.code, "issuer": asset.issuer, "simulated": simulated} | formatted
 
-    for line in await ledger.period(connection, after=after, until=at):
+    # A period that begins after every entry costs no pass over the postings.
+    for line in await ledger.period(connection, after=after or _NEVER, until=at):
         part = line.account.asset, line.account.kind in SIMULATED_KINDS
-        amounts = {
-            "opening": line.opening,
-            "debited": line.debits,
-            "credited": line.credits,
-            "closing": line.closing,
-            "debit": max(line.closing, 0),
-            "credit": max(-line.closing, 0),
-        }
+        amounts = {"debit": max(line.closing, 0), "credit": max(-line.closing, 0)}
+        if after:
+            moved = {"debited": line.debits, "credited": line.credits}
+            amounts = {"opening": line.opening, **moved, "closing": line.closing, **amounts}
         accounts.append({"account": line.account.name} | row(*part, amounts))
         totals[part].update(amounts)
     return {
-        "from": after + _INSTANT,
+        "from": after and after + _INSTANT,
         "as_of": at,
         "closed": await _is_closed(connection, at),
         "accounts": accounts,

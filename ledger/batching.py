@@ -29,7 +29,7 @@ async def query(connection: AsyncConnection, sql: str, *arguments: object) -> An
 @asynccontextmanager
 async def whole_tables(connection: AsyncConnection) -> AsyncIterator[None]:
     """For statements that read a table from end to end, which the connection may have been told to avoid."""
-    wanted = {"enable_seqscan": "on", "enable_hashjoin": "on", "enable_mergejoin": "on", "work_mem": "48MB"}
+    wanted = {"enable_seqscan": "on", "enable_hashjoin": "on", "enable_mergejoin": "on", "work_mem": "16MB"}
     before = await query(connection, _SETTINGS, list(wanted))
     await query(connection, _SET, wanted)
     yield  # An error ends the transaction, and these settings with it.

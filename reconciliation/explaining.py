@@ -143,7 +143,7 @@ class Explainer:
         if line.asset not in (XLM, *self.bookkeeper.assets) and (from_outside or not party):
             return _about(line, ItemKind.FOREIGN_ASSET, f"Corridor does not deal in {line.asset}.")
         if twin := self._paid_before(line):
-            cause = f"Its reference had already been paid, in transaction {twin.transaction}."
+            cause = f"Its reference was also paid by payment {twin.name}."
             action = f"Ask the receiver for the money back. {_BOOK}"
             return self._with_reference(line, _about(line, BreakKind.DUPLICATE, cause, action))
         is_deposit = from_outside and line.account != Kind.CHANNELS and line.party is not None

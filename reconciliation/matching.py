@@ -12,7 +12,9 @@ from reconciliation.lines import Line, lines_with
 
 # Beside those that differ: the ones that agree, but pay under a reference that has paid before.
 _ALL = """
-    select transaction from reconciliation_lines group by transaction having sum(digest) <> 0
+    select transaction from reconciliation_lines
+    where bucket in (select bucket from reconciliation_lines group by bucket having sum(digest) <> 0)
+    group by transaction having sum(digest) <> 0
     union
     select transaction from reconciliation_lines where tag = any(array(
         select tag from reconciliation_lines where tag is not null and booked_at is not null

@@ -33,10 +33,12 @@ create table reconciliation_lines (
     -- Sums to zero over a transaction of which both sides say the same.
     digest bigint not null generated always as (
         case when booked_at is null then 1 else -1 end * (hashtextextended(
-            account || ' ' || asset || ' ' || amount::text || ' '
+            transaction || ' ' || account || ' ' || asset || ' ' || amount::text || ' '
                 || coalesce(tag || ' ' || party || ' ' || memo, customer, ''), 0
         ) >> 1)
     ) stored,
+    -- Few enough to be summed in memory: only a bucket that does not come to zero is taken apart.
+    bucket integer not null generated always as (hashtext(transaction) & 32767) stored,
     at timestamptz not null,
     booked_at timestamptz,  -- null on the network's side
     transaction text collate "C" not null,
@@ -52,7 +54,7 @@ create table reconciliation_lines (
     reference text
 );
 create index on reconciliation_lines using hash (transaction);
-create index on reconciliation_lines using hash (tag);
+create index on reconciliation_lines (tag, account, booked_at) where tag is not null;
 
 create table reconciliation_breaks (
     id integer generated always as identity primary key,

@@ -28,8 +28,9 @@ _STAGES = {
 _PLAIN = re.compile(r"[0-9]{1,15}(\.[0-9]{1,20})?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3}){1,4}\.[0-9]{1,20}")
 _DECIMAL_COMMA = re.compile(r"([0-9]{1,15}|[1-9][0-9]{0,2}(\.[0-9]{3}){1,4}),[0-9]{1,20}")
+_SPACED = re.compile(r"[1-9][0-9]{0,2}( [0-9]{3}){1,4}([.,][0-9]{1,20})?")
 _THOUSANDS_OR_NOT = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
-_ROUNDED_ID = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]+")
+_IN_EXPONENTS = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]+")
 
 
 class BadStatement(AnchorError):
@@ -109,7 +110,7 @@ def _id(cell: str) -> str:
     order_id = cell.removeprefix("'")
     if not 0 < len(order_id) <= 200 or not order_id.isprintable():
         raise ValueError("its id is empty, longer than 200 characters, or has an invisible character in it")
-    if _ROUNDED_ID.fullmatch(order_id):
+    if _IN_EXPONENTS.fullmatch(order_id):
         raise ValueError(f"a spreadsheet has rounded its id to {order_id}: format that column as text")
     return order_id
 
@@ -129,6 +130,10 @@ def _amount(cell: str, decimal_comma: bool) -> Decimal:
     # Spreadsheets write semicolons where the comma is the decimal mark, and a point may group digits.
     if _THOUSANDS_OR_NOT.fullmatch(cell) and (decimal_comma or "," in cell):
         raise ValueError(f"the amount {cell!r} can be read in two ways: write it like 1234.50 or 1.2340")
+    if _IN_EXPONENTS.fullmatch(cell):
+        raise ValueError(f"a spreadsheet may have rounded the amount to {cell}: format that column as a number")
+    if _SPACED.fullmatch(cell):
+        return Decimal(cell.replace(" ", "").replace(",", "."))
     if _PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell):
         return Decimal(cell.replace(",", ""))
     if _DECIMAL_COMMA.fullmatch(cell):

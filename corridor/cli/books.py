@@ -52,21 +52,23 @@ def verify(
 
 @commands.command()
 def trial_balance(after: From = None, as_of: AsOf = None, as_json: AsJson = False) -> None:
-    """List every account's balance, and its movements in the month. Simulated money is totalled apart."""
+    """List every account's balance, and with a time its movements. Simulated money is totalled apart."""
     from corridor.books import trial_balance
 
     report = read_books(lambda connection, _: trial_balance(connection, as_of, after))
     if as_json:
         print_json(report)
         return
-    print_fields({name: report[name] for name in ("from", "as_of", "closed")})
+    movements = ["opening", "debited", "credited"] if report["from"] else []
+    if movements:
+        print_fields({name: report[name] for name in ("from", "as_of", "closed")})
     for total in report["totals"]:
         part = total["asset"], total["issuer"], total["simulated"]
         lines = [
             each for each in report["accounts"] if (each["asset"], each["issuer"], each["simulated"]) == part
         ]
-        print("\n" + total["asset"] + (", simulated" if total["simulated"] else ""))
-        columns = ["account", "opening", "debited", "credited", "debit", "credit"]
+        print(total["asset"] + (", simulated" if total["simulated"] else ""))
+        columns = ["account", *movements, "debit", "credit"]
         print_table([*lines, total | {"account": "total"}], columns, indent="  ")
     print_record({"open_payouts": report["open_payouts"]}, as_json, open_payouts=OPEN_PAYOUTS)
 

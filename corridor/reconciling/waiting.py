@@ -22,7 +22,9 @@ Json = dict[str, Any]
 _SAGAS = f"""
     select coalesce(input ->> 'payout', id::text) as payout,
            id::text, status, s.created_at, s.updated_at, waiting_for, outcome, input ->> 'asset' as asset,
-           (input ->> 'amount')::bigint as amount, status in ('manual_review', 'stuck') as in_review,
+           case when jsonb_typeof(input -> 'amount') = 'number' then (input -> 'amount')::bigint end
+               as amount,
+           status in ('manual_review', 'stuck') as in_review,
            s.created_at < now() - :hold as held_long, s.updated_at < now() - :review as reviewed_long
     from ({OPEN_SAGAS}) open join sagas s using (id) left join payouts using (id)
 """
@@ -52,7 +54,7 @@ async def check_holds(connection: AsyncConnection, settings: Settings) -> tuple[
             cause, action = "It is open, and nothing is held for it.", "Pause sending, and cancel it."
             kind, since = BreakKind.BALANCE_DRIFT, saga.updated_at
         elif saga.in_review and saga.reviewed_long:
-            cause = f"It is in {saga.status}, and nobody has decided it."
+            cause = "It waits for a person, and nobody has decided it."
             action = f"Decide it: `corridor review show {saga.id}`."
             kind, since = BreakKind.REVIEW_OVERDUE, saga.updated_at
         elif saga.id in holding and saga.held_long and not saga.in_review:

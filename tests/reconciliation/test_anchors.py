@@ -80,6 +80,7 @@ async def test_a_statement_stands_in_for_the_api(history, tmp_path):
         "Statement for March\n\n Order ID ; Status ;Amount In;Note\n"
         "A1;Completed;1.250,50;\n;;;\nB2; ERROR ;7;x\n",
         'amount\tstatus\tid\n"1,250.50"\tcompleted\t\'A1\n7.00\terror\tB2\u00a0\n1257.50\t\tTotal',
+        "id;status;amount\nA1;completed;1\u202f250,5\nB2;error;7,00",
         "sep=,\n" + CLEAN + "id,status,amount\n\n",
     ],
 )

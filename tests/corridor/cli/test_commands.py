@@ -101,7 +101,7 @@ async def test_payouts_and_books_can_be_read(world):
         if each["asset"] == "USDC"
     }
     zero = "0.0000000"
-    assert {name: sides for name, sides in usdc.items() if sides != ("0.0000000", "0.0000000")} == {
+    assert usdc == {
         "treasury": ("4900.0000000", zero),
         "available:acme": (zero, "4899.7500000"),
         "fees": (zero, "0.2500000"),
