@@ -104,7 +104,6 @@ class MadeUpHistory:
             horizon.pay(
                 creation, self.treasury, each, XLM, 100 * UNIT, index=index, type="create_account", **created
             )
-        self.deposit_id = (await create_customer(self.app, "acme")).deposit_id
         self.receive(10**9 * UNIT, memo=("id", str(self.deposit_id)))
         await self.commit()
 
@@ -206,5 +205,6 @@ async def made_up_history(database_url: str, *, seed: int = 1) -> AsyncIterator[
         }
         async with open_corridor(Settings.model_validate(values)) as app:
             history = MadeUpHistory(app, horizon, seed)
+            history.deposit_id = (await create_customer(app, "acme")).deposit_id
             await history.open()
             yield history

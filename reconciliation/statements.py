@@ -131,7 +131,9 @@ def _amount(cell: str, decimal_comma: bool) -> Decimal:
     if _THOUSANDS_OR_NOT.fullmatch(cell) and (decimal_comma or "," in cell):
         raise ValueError(f"the amount {cell!r} can be read in two ways: write it like 1234.50 or 1.2340")
     if _IN_EXPONENTS.fullmatch(cell):
-        raise ValueError(f"a spreadsheet may have rounded the amount to {cell}: format that column as a number")
+        raise ValueError(
+            f"a spreadsheet may have rounded the amount to {cell}: format that column as a number"
+        )
     if _SPACED.fullmatch(cell):
         return Decimal(cell.replace(" ", "").replace(",", "."))
     if _PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell):

@@ -9,7 +9,9 @@ from tests.reconciliation.reports import drifts, kinds, proved, sql
 
 
 async def book(history, debit, credit, **options):
-    entry = Entry("by hand", key="by hand", reference="", debit={debit: UNIT}, credit={credit: UNIT}, **options)
+    entry = Entry(
+        "by hand", key="by hand", reference="", debit={debit: UNIT}, credit={credit: UNIT}, **options
+    )
     async with history.app.database.begin() as connection:
         await ledger.post(connection, [entry])
 
@@ -23,7 +25,9 @@ async def test_money_that_an_entry_made_up_is_missing_on_the_network(history):
 
 async def test_simulated_money_is_shown_apart_and_proves_nothing(history):
     before = await reconcile(history.app)
-    await book(history, Account(Kind.SIM_FAR, history.usdc), Account(Kind.SIM_SOURCE, history.usdc), simulated=True)
+    await book(
+        history, Account(Kind.SIM_FAR, history.usdc), Account(Kind.SIM_SOURCE, history.usdc), simulated=True
+    )
     after = await reconcile(history.app)
     assert (after["proof"], after["cover"]) == (before["proof"], before["cover"])
     assert [each["amount"] for each in after["simulated"]] == ["1.0000000", "-1.0000000"]

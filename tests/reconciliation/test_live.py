@@ -212,7 +212,9 @@ async def test_the_sandbox_pages_effects_like_horizon(world):
     await world.deposit(world.treasury_key, "1")  # To itself: one operation with two effects.
     path = f"/accounts/{world.treasury}/effects"
     whole, paged = await world.stellar.records(path, limit=200), []
-    while page := await world.stellar.records(path, limit=1, cursor=paged[-1]["paging_token"] if paged else "0"):
+    while page := await world.stellar.records(
+        path, limit=1, cursor=paged[-1]["paging_token"] if paged else "0"
+    ):
         paged += page
     assert paged == whole
     assert [each["type"] for each in whole[-2:]] == ["account_credited", "account_debited"]
