@@ -45,12 +45,13 @@ READ_THROUGH = """
     update stellar_history set ledger = :sequence, ledger_hash = :hash, closed_at = :closed_at
     where ledger < :sequence
 """
+# Money that has come back across the bridge is explained by its way out: it can be spent only once.
 _UNEXPLAINED = """
     select p.transaction from stellar_payments p
     join channels c on c.account = p.transaction_source
     join stellar_feeds f on f.account = p.sender
     where p.tag is not null and p.successful and p.claim is null
-      and not exists (select from movements m where m.tag = p.tag and m.source_kind = f.kind)
+      and not exists (select from movements m where m.tag = p.tag and m.source_kind in (f.kind, 'treasury'))
     order by p.operation limit 1
 """
 

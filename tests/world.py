@@ -31,6 +31,7 @@ from tests.proxy import Proxy
 from tests.waiting import until
 
 ACCOUNTS = {"mxn": {"account": "723123456682660854"}, "ngn": {"account": "0000014579", "bank_code": "011"}}
+ACCOUNTS |= {"ngn-direct": ACCOUNTS["ngn"], "eur": {"account": "DE89370400440532013000"}}
 
 
 class Ran(NamedTuple):
@@ -98,6 +99,13 @@ class World:
         settings = self.app.settings.model_copy(update={"routes": routes} | changes)
         self.app = await self.cleanup.enter_async_context(open_corridor(settings))
 
+    async def change_anchors(self, **changes):
+        await self.reopen(
+            anchors={
+                name: each.model_copy(update=changes) for name, each in self.app.settings.anchors.items()
+            }
+        )
+
     async def proxy(self, target):
         return await self.cleanup.enter_async_context(Proxy(target).running())
 
@@ -115,6 +123,8 @@ class World:
 
         async def discover_proxy(*arguments):
             found = await discover(*arguments)
+            if found.orders is None or f"{found.orders.origin()}" != proxy.target:
+                return found
             return replace(found, orders=URL(proxy.url + found.orders.path))
 
         monkeypatch.setattr(anchors.sep10, "discover", discover_proxy)
@@ -154,10 +164,10 @@ class World:
 
     async def resolve(self, saga_id, resolution, **options):
         """Returns the cause of a refusal; or else None, once the saga has come to rest again."""
-        refused = (await self.decide(Resolve(resolution=resolution, ids=[saga_id], **options)))["refused"]
-        if not refused:
-            await self.app.engine.run(saga_id)
-        return refused.get(saga_id)
+        result = await self.decide(Resolve(resolution=resolution, ids=[saga_id], **options))
+        for each in result["resolved"]:
+            await self.app.engine.run(each)
+        return next(iter(result["refused"].values()), None)
 
     async def refund_seen(self, payout_id):
         return await until(lambda: show_review(self.app, payout_id), lambda seen: float(seen["refunded"]))

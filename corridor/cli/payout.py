@@ -25,6 +25,7 @@ BankCode = Annotated[
     str | None, typer.Option(help="A NUBAN's bank, an IBAN's BIC, or a mobile money provider.")
 ]
 Fields = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be given again.")]
+Files = Annotated[list[str] | None, typer.Option(metavar="NAME=PATH", help="Such as photo_id_front=id.png.")]
 
 
 @commands.command()
@@ -84,6 +85,8 @@ def supply(
     recipient_field: Fields = None,
     sender_field: Fields = None,
     transaction_field: Fields = None,
+    recipient_file: Files = None,
+    sender_file: Files = None,
     as_json: AsJson = False,
 ) -> None:
     """Give the anchor the fields that a payout says are missing."""
@@ -91,6 +94,7 @@ def supply(
     from corridor.payouts.views import get_payout
 
     recipient, sender, transaction = map(_pairs, (recipient_field, sender_field, transaction_field))
+    recipient, sender = recipient | _files(recipient_file), sender | _files(sender_file)
 
     async def action(app: "Corridor") -> dict[str, Any]:
         await supply_details(app, payout_id, recipient=recipient, sender=sender, transaction=transaction)
@@ -192,3 +196,20 @@ def _pairs(typed: list[str] | None) -> dict[str, str]:
     if len(found) != len(pairs):
         raise typer.BadParameter("give each field once, as NAME=VALUE")
     return found
+
+
+def _files(typed: list[str] | None) -> dict[str, str]:
+    import mimetypes
+    from base64 import b64encode
+
+    from corridor.payouts.details import MOST_FILE_TEXT
+
+    files = {}
+    for name, path in _pairs(typed).items():
+        try:
+            with open(path, "rb") as file:
+                content = b64encode(file.read(MOST_FILE_TEXT)).decode()  # More is refused all the same.
+        except OSError as error:
+            raise typer.BadParameter(f"{path}: {error.strerror}") from None
+        files[name] = f"data:{mimetypes.guess_type(path)[0] or 'application/octet-stream'};base64,{content}"
+    return files

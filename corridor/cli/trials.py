@@ -42,6 +42,9 @@ def sandbox(
         bool,
         typer.Option("--anchors-only", help="Use Stellar's testnet, or the network at CORRIDOR_HORIZON_URL."),
     ] = False,
+    dialect: Annotated[
+        str, typer.Option(help="Have the anchors act like polaris, anchor_platform or cowrie.")
+    ] = "plain",
     as_json: AsJson = False,
 ) -> None:
     """Serve a stand-in for Stellar and its anchors. Sets up the home if it is new."""
@@ -52,9 +55,9 @@ def sandbox(
         logs.configure("info")
         home = settings.home_folder()
         async with (
-            anchors_home(home, settings.test_horizon(home), channels=channels)
+            anchors_home(home, settings.test_horizon(home), channels=channels, dialect=dialect)
             if anchors_only
-            else sandbox_home(home, ledger_seconds=ledger_seconds, channels=channels)
+            else sandbox_home(home, ledger_seconds=ledger_seconds, channels=channels, dialect=dialect)
         ) as (served, app):
             stop = stop_on_signal()
             ready = {

@@ -172,7 +172,7 @@ def _details(
         replace(recipient, fields=typed_fields(request.recipient_fields, "the recipient")),
         Sender(sender_id, name, typed_fields(request.sender_fields, "the sender")),
         transaction={},
-        metadata=typed_fields(request.metadata, "the metadata"),
+        metadata=typed_fields(request.metadata, "the metadata", with_files=False),
     )
 
 

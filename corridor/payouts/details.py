@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from corridor.app import Corridor
 
 MOST_FIELDS = 50
+MOST_FILE_TEXT = 20_000_000
+_LONGEST_TEXT = 1000
+_FILE = re.compile(r"data:[a-z]+/[a-zA-Z0-9.+-]+;base64,[A-Za-z0-9+/=]+")
 
 _READ = """
     select json_object_agg(id, details)::text
@@ -47,7 +50,7 @@ class Details:
         people = self.recipient, self.sender
         values = [self.recipient.account, *(each.name for each in people), *self.transaction.values()]
         values += [value for each in people for value in each.fields.values()]
-        telling = sorted((each for each in values if len(each) > 3), key=len, reverse=True)
+        telling = sorted((each for each in values if 3 < len(each) <= _LONGEST_TEXT), key=len, reverse=True)
         return re.sub("|".join(map(re.escape, telling)) or "(?!)", "***", said, flags=re.IGNORECASE)
 
 
@@ -76,12 +79,22 @@ class DetailsStore:
         return [found[each] for each in payout_ids]
 
 
-def typed_fields(typed: Mapping[str, str], whose: str) -> dict[str, str]:
+def typed_fields(typed: Mapping[str, str], whose: str, *, with_files: bool = True) -> dict[str, str]:
     if len(typed) > MOST_FIELDS:
         raise CorridorError(f"{whose} can have at most {MOST_FIELDS} fields")
     if not all(re.fullmatch(r"[\w.-]{1,64}", name) for name in typed):
         raise CorridorError(f"a field of {whose} must be named with up to 64 letters, digits and . _ -")
-    return {name: one_line(typed[name], f"the field {name} of {whose}", most=1000) for name in sorted(typed)}
+    files = {
+        name: value
+        for name, value in typed.items()
+        if with_files and _FILE.fullmatch(value[: MOST_FILE_TEXT + 1])
+    }
+    if sum(map(len, files.values())) > MOST_FILE_TEXT:
+        raise CorridorError(f"the files of {whose} can take up at most {MOST_FILE_TEXT} characters in base64")
+    return {
+        name: files.get(name) or one_line(typed[name], f"the field {name} of {whose}", most=_LONGEST_TEXT)
+        for name in sorted(typed)
+    }
 
 
 async def supply_details(

@@ -14,6 +14,7 @@ from corridor.anchor_gate import Busy
 from corridor.payouts.funding import FundedBefore, rail_for
 from corridor.payouts.ordering import (
     Lapsed,
+    arriving,
     can_fund_by,
     check_ready,
     instructions_in,
@@ -115,7 +116,7 @@ async def _fund_at(step: PayoutStep, name: str) -> None:
                 ) from None
             raise
         fresh_until = time.monotonic() + _FRESH_SECONDS
-        expected = None if order.amount_out is None else f"{order.amount_out:f}"
+        expected = arriving(step, order)
         await step.checkpoint(
             instructions=vars(instructions),
             fund_by=fund_by,

@@ -109,7 +109,7 @@ async def check_ready(step: PayoutStep, terms: Terms, order: Order) -> tuple[Ins
         raise Refused(f"the order asks for {order.amount_in:f}, not the agreed amount")
     if order.asset_in not in (None, terms.asset) or order.currency_out not in (None, terms.currency):
         raise Refused(f"the order is not for the agreed {terms.asset} to {terms.currency}")
-    if is_below_quote(step.state, order):
+    if is_below_quote(step, order):
         raise Refused(f"the order would deliver {order.amount_out:f}, not the quoted {quote['amount_out']}")
     return order.instructions, fund_by
 
@@ -119,11 +119,17 @@ def can_fund_by(step: PayoutStep, moment: float | None) -> bool:
     return moment is None or step.now + step.services.settings.envelope_seconds / 4 < moment
 
 
-def is_below_quote(state: dict[str, Any], order: Order) -> bool:
-    quote = state["quote"]
-    return bool(
-        quote and quote["id"] and order.amount_out and order.amount_out < Decimal(quote["amount_out"])
-    )
+def arriving(step: PayoutStep, order: Order) -> str | None:
+    """In the recipient's currency. An amount that names none is in the asset that was sent."""
+    if order.amount_out is not None and order.currency_out == step.input["currency"]:
+        return f"{order.amount_out:f}"
+    quote = step.state.get("quote")
+    return quote["amount_out"] if quote and quote["id"] and not order.refunded else None
+
+
+def is_below_quote(step: PayoutStep, order: Order) -> bool:
+    quote, amount = step.state["quote"], arriving(step, order)
+    return bool(quote and quote["id"] and amount and Decimal(amount) < Decimal(quote["amount_out"]))
 
 
 def instructions_in(state: dict[str, Any]) -> Instructions | None:

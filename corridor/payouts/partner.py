@@ -17,7 +17,7 @@ from corridor.payouts import refunds
 from corridor.payouts.entries import Entries
 from corridor.payouts.failover import FORGOTTEN, get_funded, remember
 from corridor.payouts.funding import FundedBefore, rail_for
-from corridor.payouts.ordering import instructions_in, is_below_quote, provide, read_order, said
+from corridor.payouts.ordering import arriving, instructions_in, is_below_quote, provide, read_order, said
 from corridor.payouts.outcomes import Outcome, conclude, watch
 from corridor.payouts.sealing import CannotOpen
 from corridor.payouts.terms import PayoutStep, Terms
@@ -73,12 +73,8 @@ def deliver(step: PayoutStep, order: Order | None) -> dict[str, str | None]:
     step.book(*Entries(step).delivered())
     conclude(step, Outcome.DELIVERED)
     step.write(watch(step.saga_id, in_seconds=step.input["return_seconds"] * FIRST_LOOK))
-    by_anchor = order is not None and order.stage is Stage.DELIVERED
-    amount = order.amount_out if order and by_anchor else None
-    return {
-        "delivered_amount": None if amount is None else f"{amount:f}",
-        "status": order.status if order else None,
-    }
+    amount = arriving(step, order) if order and order.stage is Stage.DELIVERED else None
+    return {"delivered_amount": amount, "status": order.status if order else None}
 
 
 @asynccontextmanager
@@ -118,7 +114,7 @@ async def _follow(step: PayoutStep, terms: Terms) -> dict[str, str | None]:
         await _poll_later(step, f"the anchor to deliver (it says {order.status})", terms.deadline_seconds)
     if order.refunded:
         raise ManualReviewError("the anchor reports both a delivery and a refund")
-    if is_below_quote(step.state, order):
+    if is_below_quote(step, order):
         raise ManualReviewError(
             f"the anchor delivered {order.amount_out:f}, not the quoted {step.state['quote']['amount_out']}"
         )

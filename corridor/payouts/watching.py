@@ -55,7 +55,7 @@ _NOTICE_PAYMENTS = """
 """
 # The new time is a lease: if this process dies, another looks then.
 _TAKE = """
-    update payouts set watch_at = clock_timestamp() + interval '5 min' where id = any(array(
+    update payouts set watch_at = clock_timestamp() + interval '1 min' where id = any(array(
         select id from payouts where watch_at <= now()
         order by watch_at limit :most for no key update skip locked
     )) returning id::text, watch_at, return_id::text, given_back, now()

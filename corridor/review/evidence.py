@@ -65,6 +65,7 @@ async def _add_anchors_side(
             "status": order.status,
             "message": order.message and printable(details.redact(order.message)),
             "amount_out": None if order.amount_out is None else f"{order.amount_out:f}",
+            "currency_out": order.currency_out,
             "refunded": order.refunded,
         }
     else:

@@ -34,15 +34,17 @@ horizon_poll_seconds = 0.05
 deposit_poll_seconds = 0.5
 envelope_seconds = {envelope_seconds}
 """
-_ROUTE = """
+_ANCHOR = """
 [anchors.sandbox-{name}]
 home_domain = "{anchor.domain}"
+protocol = "{anchor.protocol}"
 signing_key = "{anchor.signing_key}"
 max_outstanding = "900000000000"
-
+"""
+_ROUTE = """
 [routes.{name}]
 asset = "USDC"
-currency = "{currency}"
+currency = "{anchor.currency}"
 anchor = "sandbox-{name}"
 fee = "0.25"
 min_amount = "1"
@@ -50,15 +52,16 @@ leaves_hub = {leaves_hub}
 deadline_seconds = 60
 return_seconds = 1000
 """
+_ROUTES = ("mxn", "ngn", "eur", "ngn-direct")  # The anchor mxn-backup is there to be added to the first.
 
 
 @asynccontextmanager
 async def sandbox_home(
-    home: Path, *, ledger_seconds: float, channels: int, environment: bool = True
+    home: Path, *, ledger_seconds: float, channels: int, dialect: str = "plain", environment: bool = True
 ) -> AsyncIterator[tuple[Sandbox, Corridor]]:
     """Serve the sandbox for `home`, first setting up whatever is not there yet."""
     _claim(home, Sandbox.network_passphrase, environment)
-    async with Sandbox(home / "sandbox") as sandbox:
+    async with Sandbox(home / "sandbox", dialect=dialect) as sandbox:
         # Short, so that the wait after a restore is; but an envelope needs a few ledgers to get in.
         envelope_seconds = min(max(15, math.ceil(6 * ledger_seconds)), LONGEST_ENVELOPE_SECONDS)
         _write_settings(home, sandbox, _OWN_NETWORK.format(envelope_seconds=envelope_seconds))
@@ -73,14 +76,14 @@ async def sandbox_home(
 
 @asynccontextmanager
 async def anchors_home(
-    home: Path, horizon_url: str, *, channels: int, environment: bool = True
+    home: Path, horizon_url: str, *, channels: int, dialect: str = "plain", environment: bool = True
 ) -> AsyncIterator[tuple[AnchorsOnly, Corridor]]:
     """The same, with only the anchors served here, on the test network behind `horizon_url`."""
     network = await network_served_by(horizon_url)
     if network == PUBLIC_NETWORK:
         raise CorridorError("that Horizon serves the public network, where the sandbox's anchors never go")
     _claim(home, network, environment)
-    async with AnchorsOnly(home / "sandbox", horizon_url, network) as anchors:
+    async with AnchorsOnly(home / "sandbox", horizon_url, network, dialect=dialect) as anchors:
         _write_settings(home, anchors, "")
         async with _opened(home, anchors, environment) as app:
             await open_accounts(app, channels=channels)
@@ -104,6 +107,7 @@ def _require(settings: settings_file.Settings, network: str) -> None:
 
 @asynccontextmanager
 async def _opened(home: Path, served: AnchorHost, environment: bool) -> AsyncIterator[Corridor]:
+    served.anchors["mxn"].offers_quotes = True
     settings = settings_file.load(home, environment=environment)
     _require(settings, served.network_passphrase)
     # Whatever Horizon the other commands are pointed at, setup talks to this one.
@@ -118,17 +122,15 @@ def _write_settings(home: Path, sandbox: AnchorHost, timings: str) -> None:
     file, last_served = home / "corridor.toml", home / "sandbox" / "addresses.json"
     serving = [sandbox.horizon_url, sandbox.far_side_url, *(each.domain for each in sandbox.anchors.values())]
     if not file.exists():
-        routes = (
-            _ROUTE.format(
-                name=name, anchor=anchor, currency=name.upper(), leaves_hub=json.dumps(name == "ngn")
-            )
-            for name, anchor in sandbox.anchors.items()
-            if name in ("mxn", "ngn")
-        )
+        blocks = [_ANCHOR.format(name=name, anchor=anchor) for name, anchor in sandbox.anchors.items()]
+        blocks += [
+            _ROUTE.format(name=name, anchor=sandbox.anchors[name], leaves_hub=json.dumps(name == "ngn"))
+            for name in _ROUTES
+        ]
         horizon_url = json.dumps(sandbox.horizon_url, ensure_ascii=False)
         network = json.dumps(sandbox.network_passphrase, ensure_ascii=False)
         head = _SETTINGS.format(sandbox=sandbox, horizon_url=horizon_url, network=network, timings=timings)
-        replace_file(file, head + "".join(routes))
+        replace_file(file, head + "".join(blocks))
     elif last_served.exists() and (before := json.loads(last_served.read_text())) != serving:
         # A port was taken meanwhile. Only the addresses change: the rest may have been edited.
         moved = dict(zip(before, serving, strict=True))

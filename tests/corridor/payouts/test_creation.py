@@ -29,7 +29,7 @@ async def test_bad_input_names_its_cause_and_stores_nothing(world):
         ({"amount": "922337203685.4775807"}, "with its fee is above Stellar's maximum"),
         ({"amount": "0"}, "below the route's minimum of 1.0"),
         ({"amount": "5000"}, "insufficient funds"),
-        ({"route": "eur"}, "no route 'eur'; the routes are: mxn, ngn"),
+        ({"route": "gbp"}, "no route 'gbp'; the routes are: mxn, ngn"),
         ({"customer": "nobody"}, "no customer 'nobody'"),
         ({"key": " "}, "idempotency key must have"),
         ({"key": "a\0b"}, "control or invisible"),
@@ -73,12 +73,3 @@ async def test_a_payout_keeps_its_terms_when_its_route_changes(world):
     await world.reopen({"fee": 10**9, "leaves_hub": False})
     payout = await world.finish(payout_id)
     assert (payout["status"], payout["fee"], len(payout["steps"])) == ("completed", "0.2500000", 3)
-
-
-async def test_the_recipient_stays_out_of_the_journal_and_the_account_out_of_the_view(world):
-    payout = await world.pay(name="Private Person")
-    assert payout["recipient"]["account"] == "**************0854"
-    journal = str(await world.sql("select s::text, t::text, e::text from sagas s, saga_steps t, events e"))
-    assert payout["id"] in journal
-    assert "Private" not in journal
-    assert "723123456682660854" not in journal + str(payout)

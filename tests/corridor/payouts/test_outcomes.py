@@ -23,7 +23,7 @@ async def test_a_payout_on_the_hub_is_delivered(world):
     assert (payout["status"], payout["outcome"], payout["delivered_amount"]) == (
         "completed",
         "delivered",
-        "1725.00",
+        "1723.27",
     )
     assert [step["name"] for step in payout["steps"]] == ["ledger.reserve", "partner.payout"]
     assert kinds(payout) == ["reserve", "funding", "delivered"]

@@ -10,8 +10,6 @@ from corridor.errors import CorridorError
 from corridor.review.evidence import show_review
 from corridor.review.queue import Filter, list_reviews
 from corridor.review.resolving import Resolve
-from corridor.sandbox.anchor.terms import MXN
-from corridor.sandbox.storage import stored_keypair
 from corridor.treasury.actions import Return, TopUp
 from corridor.treasury.corrections import Assign
 from ledger import Kind
@@ -28,10 +26,6 @@ async def assert_nothing_is_left_in_between(world):
     assert await world.booked(Kind.ANCHOR, "sandbox-mxn") == ZERO
     assert await world.booked(Kind.ESCROW) == await world.booked(Kind.BRIDGE_PAYABLE)
     await world.assert_books_are_true()
-
-
-def anchors_key(world):
-    return stored_keypair(world.sandbox.anchors["mxn"]._orders._database, f"{MXN.name} account")
 
 
 async def funding_memo(world, payout):
@@ -106,7 +100,7 @@ async def test_a_strangers_dust_is_no_refund_and_a_short_one_is_a_cost(world):
     assert "neither from the anchor" in await world.resolve(payout["id"], "refunded", refunds=[dust])
 
     for amount in ("60", "34"):
-        refund = await world.deposit(anchors_key(world), amount, memo=memo)
+        refund = await world.deposit(world.sandbox.anchors["mxn"].keypair, amount, memo=memo)
     for action in (Assign(payment=refund, customer="acme"), Return(payment=refund)):
         with pytest.raises(CorridorError, match=f"is the refund of payout {payout['id']}"):
             await world.decide(action)
@@ -117,11 +111,13 @@ async def test_a_strangers_dust_is_no_refund_and_a_short_one_is_a_cost(world):
 
 async def test_a_refund_is_used_once_and_only_for_its_own_payout(world):
     first, *others = [await world.pay(name="Test Fail") for _ in range(3)]
-    firsts = await world.deposit(anchors_key(world), "100", memo=await funding_memo(world, first))
+    firsts = await world.deposit(
+        world.sandbox.anchors["mxn"].keypair, "100", memo=await funding_memo(world, first)
+    )
     assert f"names payout {first['id']}" in await world.resolve(others[0]["id"], "refunded", refunds=[firsts])
     assert "has reached" in await world.resolve(others[0]["id"], "refunded", refunds=["f" * 64])
 
-    nameless = await world.deposit(anchors_key(world), "100")
+    nameless = await world.deposit(world.sandbox.anchors["mxn"].keypair, "100")
     causes = await asyncio.gather(
         *(world.resolve(each["id"], "refunded", refunds=[nameless]) for each in others)
     )
@@ -134,7 +130,9 @@ async def test_a_refund_is_used_once_and_only_for_its_own_payout(world):
 async def test_a_late_refund_makes_up_for_a_loss(world):
     payout = await world.pay(name="Test Fail")
     assert await world.resolve(payout["id"], "write_off") is None
-    late = await world.deposit(anchors_key(world), "100", memo=await funding_memo(world, payout))
+    late = await world.deposit(
+        world.sandbox.anchors["mxn"].keypair, "100", memo=await funding_memo(world, payout)
+    )
     await world.decide(Assign(payment=late, account="losses"))
     assert await world.booked(Kind.LOSSES) == ZERO
     await assert_nothing_is_left_in_between(world)
@@ -199,7 +197,9 @@ async def test_one_decision_covers_an_outage_but_not_those_it_turns_out_to_have_
 async def test_one_payment_can_refund_two_payouts_and_leave_a_rest(world):
     first, second = [await world.pay(name="Test Fail") for _ in range(2)]
     await world.pay()  # So that the anchor has more to send.
-    both = await world.deposit(anchors_key(world), "200.01", memo=await funding_memo(world, first))
+    both = await world.deposit(
+        world.sandbox.anchors["mxn"].keypair, "200.01", memo=await funding_memo(world, first)
+    )
     assert await world.resolve(first["id"], "refunded") is None
     assert await world.resolve(second["id"], "refunded", refunds=[both]) is None
     assert (await world.move(Return(payment=both)))["amount"] == "0.0100000"
