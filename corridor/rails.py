@@ -19,7 +19,8 @@ from corridor.customers import owners_of
 from corridor.errors import CorridorError
 from corridor.keys import Keys
 from corridor.plug_ins import plug_in
-from corridor.settings import AnchorSettings, Settings, required
+from corridor.routes import AnchorSettings
+from corridor.settings import Settings, required
 
 
 class Rails:

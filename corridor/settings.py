@@ -4,14 +4,8 @@ import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
-from urllib.parse import urlsplit
 
 from pydantic import (
-    AfterValidator,
-    AliasChoices,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     SecretStr,
     ValidationError,
@@ -19,9 +13,10 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
-from anchors import Method
 from corridor.errors import CorridorError
-from ledger import MAX_AMOUNT, UNIT, Asset, InvalidAmount, parse_amount
+from corridor.routes import AnchorSettings, Route
+from corridor.setting_types import Address, Amount, ImportName, Name, Seconds, Section, Url
+from ledger import UNIT, Asset
 
 Value = TypeVar("Value")
 
@@ -31,103 +26,8 @@ TESTNET_HORIZON = "https://horizon-testnet.stellar.org"
 MOST_FILE_BYTES = 1_000_000
 LONGEST_ENVELOPE_SECONDS = 60
 
-_USUAL: dict[str, dict[str, str]] = {
-    "MXN": {"method": Method.CLABE, "country": "MX"},
-    "NGN": {"method": Method.NUBAN, "country": "NG"},
-    "EUR": {"method": Method.IBAN},
-    "BRL": {"method": Method.PIX, "country": "BR"},
-    "KES": {"method": Method.MOBILE_MONEY, "country": "KE"},
-}
 
-
-def _amount(value: object) -> int:
-    if type(value) not in (str, int):
-        raise ValueError('write an amount in quotes, such as "2.50": a TOML float is not exact')
-    try:
-        return parse_amount(str(value))
-    except InvalidAmount as error:
-        raise ValueError(str(error)) from None
-
-
-def http_url(value: str) -> str:
-    parts = urlsplit(value.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("it must be an http:// or https:// address")
-    return value.strip()
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-ImportName = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
-Amount = Annotated[int, BeforeValidator(_amount)]
-Url = Annotated[str, AfterValidator(http_url)]
-Address = Annotated[str, Field(pattern="^G[A-Z2-7]{55}$")]
-Name = Annotated[str, Field(pattern="^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
-Seconds = Annotated[float, Field(gt=0, le=365 * 24 * 3600)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class AnchorSettings(_Section):
-    home_domain: str | None = Field(default=None, pattern=r"^[A-Za-z0-9.-]+(:[0-9]{1,5})?$")
-    protocol: Literal["sep31", "sep6"] = "sep31"
-    signing_key: Address | None = None
-    funding_method: str | None = None
-    field_names: dict[str, str] = {}
-    adapter: ImportName | None = None
-    options: dict[str, Any] = Field(default={}, repr=False)  # The adapter's.
-    max_outstanding: Amount = 100_000 * UNIT
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.home_domain is None) == (self.adapter is None):
-            raise ValueError("give either home_domain or adapter")
-        others = {"protocol", "signing_key", "funding_method", "field_names"} if self.adapter else {"options"}
-        if unused := sorted(others & self.model_fields_set):
-            raise ValueError(f"{unused[0]} means nothing {'with' if self.adapter else 'without'} an adapter")
-        return self
-
-
-class Route(_Section):
-    asset: str
-    currency: str = Field(pattern="^[A-Z]{3}$")
-    method: Method
-    country: str | None = Field(default=None, pattern="^[A-Z]{2}$")
-    anchors: Annotated[list[str], BeforeValidator(_listed)] = Field(
-        min_length=1, validation_alias=AliasChoices("anchor", "anchors")
-    )
-    fee: Amount = 0
-    fee_percent: Amount = Field(default=0, le=100 * UNIT)
-    min_amount: Amount = 1
-    max_amount: Amount = MAX_AMOUNT
-    leaves_hub: bool = False
-    deadline_seconds: Seconds = 24 * 3600
-    info_seconds: Seconds = 7 * 24 * 3600
-    return_seconds: Seconds = 7 * 24 * 3600
-    fund_within_seconds: Seconds | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _usual_method(cls, values: Any) -> Any:
-        usual = _USUAL.get(str(values.get("currency"))) if isinstance(values, dict) else None
-        return usual | values if usual else values
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.method is Method.MOBILE_MONEY and self.country is None:
-            raise ValueError("a mobile money route needs its country")
-        return self
-
-    def fee_for(self, amount: int) -> int:
-        """The percentage is rounded down, in the customer's favour, and only here."""
-        return self.fee + amount * self.fee_percent // (100 * UNIT)
-
-
-class Settings(_Section):
+class Settings(Section):
     home: Path
     database_url: SecretStr | None = None
     horizon_url: Url | None = None
@@ -228,7 +128,7 @@ def home_folder() -> Path:
     return Path(os.environ.get("CORRIDOR_HOME") or ".corridor").absolute()
 
 
-def test_horizon(home: Path) -> str:
+def trial_horizon(home: Path) -> str:
     """The one that the variable or the home names, or else testnet's."""
     named = (
         load(home).horizon_url

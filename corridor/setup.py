@@ -17,6 +17,7 @@ from corridor import settings as settings_file
 from corridor.app import Corridor, open_corridor, open_database
 from corridor.database import schema
 from corridor.errors import CorridorError
+from corridor.setting_types import http_url
 from corridor.settings import PUBLIC_NETWORK, TESTNET_HORIZON
 from corridor.treasury.views import list_channels, show_treasury
 
@@ -66,7 +67,7 @@ async def init_home(
 
 async def network_served_by(horizon_url: str) -> str:
     try:
-        url = settings_file.http_url(horizon_url)
+        url = http_url(horizon_url)
     except ValueError as error:
         raise CorridorError(f"Horizon's URL cannot be used: {error}") from None
     async with aiohttp.ClientSession() as session:

@@ -17,7 +17,7 @@ from corridor.cli.running import group
 cli = group("Cross-border payouts that settle on Stellar.")
 cli.add_typer(trials.commands)
 cli.add_typer(processes.commands)
-cli.add_typer(payout.beside)
+cli.add_typer(quote.commands)
 cli.add_typer(network.commands)
 cli.add_typer(people.commands)
 cli.add_typer(reconcile.commands)

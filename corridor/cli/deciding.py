@@ -65,7 +65,7 @@ def report(result: dict[str, Any], as_json: bool, **tables: Sequence[str]) -> No
             f"\nNothing is done until a second person runs `corridor proposal approve {result['proposal']}`."
         )
     elif "resolved" in result:
-        print(f"{len(result['resolved'])} resolved. A worker takes each on from here.")
+        print(f"{len(result['resolved'])} resolved, for workers to finish; {len(result['refused'])} refused.")
     else:
         print_record(result, as_json, **tables)
     for saga_id, cause in result.get("refused", {}).items():

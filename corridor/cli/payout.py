@@ -1,4 +1,4 @@
-"""`corridor payout`, `corridor quote` and `corridor rekey`"""
+"""`corridor payout`"""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from corridor.app import Corridor
 
 commands = group("Create payouts and follow them.")
-beside = group()
 
 _NOT_CANCELLED = {
     "too_late": "too late: the anchor was already funded, so the payout goes on",
@@ -145,49 +144,6 @@ def cancel(
     if payout["cancellation"] != "cancelled":
         typer.echo(f"error: {_NOT_CANCELLED[payout['cancellation']]}", err=True)
         raise typer.Exit(1)
-
-
-@beside.command("quote")
-def quote_(
-    route: Route,
-    amount: Amount = None,
-    receive: Annotated[str | None, typer.Option(help="What is to arrive, instead of --amount.")] = None,
-    customer: Annotated[
-        str | None, typer.Option(help="With --name and --account, for a firm SEP-6 quote.")
-    ] = None,
-    name: str | None = None,
-    account: str | None = None,
-    bank_code: BankCode = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show what a payout would be charged, and what would arrive."""
-    from corridor.customers import customer_name
-    from corridor.payouts.creation import recipient_of
-    from corridor.payouts.quotes import get_quote
-
-    if (amount is None) == (receive is None):
-        raise typer.BadParameter("give either --amount or --receive")
-    if (name or account) and not (customer and name and account):
-        raise typer.BadParameter("give --customer, --name and --account together")
-
-    async def action(app: "Corridor") -> dict[str, Any]:
-        recipient_id, way = None, app.settings.route(route)
-        if customer and name and account:
-            whose = customer_name(customer)
-            recipient_id = recipient_of(app, whose, way.method, way.country, name, account, bank_code).id
-        return await get_quote(app, route=route, amount=amount, receive=receive, recipient_id=recipient_id)
-
-    print_record(with_corridor(action), as_json)
-
-
-@beside.command()
-def rekey(as_json: AsJson = False) -> None:
-    """Encrypt every payout's details under recipient_key. Exits 1 if some are under a key that is not set."""
-    from corridor.payouts import details
-
-    result = with_corridor(details.rekey)
-    print_record(result, as_json)
-    raise typer.Exit(1 if result["unreadable"] else 0)
 
 
 def _pairs(typed: list[str] | None) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Setting a home up and running it: init, migrate, doctor, worker."""
+"""Setting a home up and running it: init, doctor, worker, migrate, rekey."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -109,3 +109,13 @@ def migrate(as_json: AsJson = False) -> None:
         print_json({"from": before, "to": schema.REVISION})
     else:
         print(f"The schema is {'already' if before == schema.REVISION else 'now'} at {schema.REVISION}.")
+
+
+@commands.command()
+def rekey(as_json: AsJson = False) -> None:
+    """Encrypt every payout's details under recipient_key. Exits 1 if some are under a key that is not set."""
+    from corridor.payouts import details
+
+    result = with_corridor(details.rekey)
+    print_record(result, as_json)
+    raise typer.Exit(1 if result["unreadable"] else 0)

@@ -55,7 +55,7 @@ def sandbox(
         logs.configure("info")
         home = settings.home_folder()
         async with (
-            anchors_home(home, settings.test_horizon(home), channels=channels, dialect=dialect)
+            anchors_home(home, settings.trial_horizon(home), channels=channels, dialect=dialect)
             if anchors_only
             else sandbox_home(home, ledger_seconds=ledger_seconds, channels=channels, dialect=dialect)
         ) as (served, app):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from anchors import AnchorError, Quote, QuoteRequest, Refused
 from corridor.errors import CorridorError
-from corridor.settings import Route
+from corridor.routes import Route
 from ledger import MAX_AMOUNT, format_amount, parse_amount
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, commit
-from corridor.settings import http_url
+from corridor.setting_types import http_url
 from corridor.setup import MOST_ACTIVE_CHANNELS, open_accounts
 from corridor.treasury.views import list_channels
 from ledger.batching import write_all

@@ -47,6 +47,15 @@ def test_variables_win_over_the_file_unless_they_are_shut_out(tmp_path, monkeypa
         (GOOD.replace("fee", "fees"), "routes.mxn.fees: there is no such setting"),
         (GOOD.replace('anchor = "one"', 'anchor = "two"'), "route mxn names the anchor 'two'"),
         (GOOD.replace('anchor = "one"', ""), "routes.mxn.anchor: Field required"),
+        (GOOD.replace('"one"', "[]"), "routes.mxn.anchor: .*at least 1"),
+        (GOOD.replace("MXN", "PHP"), "routes.mxn.method: Field required"),
+        (GOOD.replace('"MXN"', '"GHS"\nmethod = "mobile_money"'), "needs its country"),
+        (GOOD + "fee_percent = 0.5", "fee_percent: write an amount in quotes"),
+        (GOOD.replace("home_domain", 'adapter = "a:B"\nhome_domain'), "either home_domain or adapter"),
+        (
+            f'network_passphrase = "{settings.PUBLIC_NETWORK}"\nenvelope_seconds = 5{GOOD}',
+            "cannot be changed",
+        ),
         (GOOD.replace("http://", ""), "horizon_url: it must be an http"),
         (GOOD.replace("= 10", "= 0"), "lease_seconds: Input should be greater than 0"),
         (
@@ -54,7 +63,7 @@ def test_variables_win_over_the_file_unless_they_are_shut_out(tmp_path, monkeypa
             "refused on the public network",
         ),
     ],
-    ids=range(12),
+    ids=range(18),
 )
 def test_a_broken_file_is_named_with_its_cause(tmp_path, content, cause):
     with pytest.raises(CorridorError, match=cause):
@@ -66,3 +75,12 @@ def test_a_bad_variable_is_named_and_not_quoted(tmp_path, monkeypatch):
     with pytest.raises(CorridorError, match=r"^CORRIDOR_HASH_KEY: ") as refusal:
         load(tmp_path, GOOD)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_an_adapters_secret_options_can_stand_in_the_secrets_file(tmp_path):
+    (tmp_path / "secrets.toml").write_text('[anchors.one.options]\napi_key = "hunter2"')
+    loaded = load(
+        tmp_path, GOOD.replace('home_domain = "anchor.example"', 'adapter = "a:B"\noptions = { url = "u" }')
+    )
+    assert loaded.anchors["one"].options == {"url": "u", "api_key": "hunter2"}
+    assert "hunter2" not in repr(loaded)

@@ -7,8 +7,8 @@ from aiohttp import web
 from anchors import Anchor
 from corridor import anchor_gate
 from corridor.payouts.quotes import get_quote
+from corridor.routes import AnchorSettings
 from corridor.saga import Worker
-from corridor.settings import AnchorSettings
 from ledger import UNIT, Kind
 from tests.waiting import until
 
