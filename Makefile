@@ -3,7 +3,7 @@ PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.1
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo test test-install lint bench soak
+.PHONY: install demo test test-install test-interop lint bench soak
 
 install: .venv/installed
 
@@ -16,6 +16,10 @@ test: .venv/installed-dev
 # Installs the built package into new environments, and downloads PostgreSQL from conda-forge.
 test-install: .venv/installed-dev
 	$(BIN)/pytest -q -m install
+
+# Pays out through django-polaris, an anchor server that runs in an environment of its own.
+test-interop: .venv/installed-dev .venv/polaris/installed
+	$(BIN)/pytest -q -n 2 -m interop tests/interop
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -40,4 +44,10 @@ soak: .venv/installed-dev
 
 .venv/installed-%: .venv/installed
 	$(INSTALL) '.[$*]'
+	@touch $@
+
+.venv/polaris/installed: tests/interop/requirements.txt | .venv/installed
+	$(BIN)/python -m venv --clear .venv/polaris
+	.venv/polaris/bin/python -m pip install --quiet --no-deps --requirement $<
+	.venv/polaris/bin/python -m pip check
 	@touch $@
