@@ -31,7 +31,7 @@ class AnchorSettings(Section):
     protocol: Literal["sep31", "sep6"] = "sep31"
     signing_key: Address | None = None
     funding_method: str | None = None
-    field_names: dict[str, str] = {}
+    field_names: dict[str, str] = Field(default={})
     adapter: ImportName | None = None
     options: dict[str, Any] = Field(default={}, repr=False)  # The adapter's.
     max_outstanding: Amount = 100_000 * UNIT

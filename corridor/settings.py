@@ -34,9 +34,11 @@ class Settings(Section):
     network_passphrase: str | None = None
     far_side_url: Url | None = None
     callback_url: Url | None = None
-    assets: dict[Annotated[str, Field(pattern="^[A-Za-z0-9]{1,12}$")], Address] = {}  # Code to issuer.
-    anchors: dict[Name, AnchorSettings] = {}
-    routes: dict[Name, Route] = {}
+    assets: dict[Annotated[str, Field(pattern="^[A-Za-z0-9]{1,12}$")], Address] = Field(
+        default={}
+    )  # Code to issuer.
+    anchors: dict[Name, AnchorSettings] = Field(default={})
+    routes: dict[Name, Route] = Field(default={})
 
     signer: ImportName | None = None
     treasury: Address | None = None  # These three are for accounts whose keys the signer holds.

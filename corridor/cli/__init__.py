@@ -7,6 +7,7 @@ from corridor.cli import (
     payout,
     people,
     processes,
+    quote,
     reconcile,
     review,
     treasury,

@@ -3,12 +3,14 @@ import json
 
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
 
 from anchors import Anchor
-from corridor import anchor_gate
+from corridor import anchor_gate, settings
 from corridor.payouts.quotes import get_quote
 from corridor.routes import AnchorSettings
 from corridor.saga import Worker
+from examples.partner import Partner
 from ledger import UNIT, Kind
 from tests.waiting import until
 
@@ -145,3 +147,25 @@ async def test_an_adapters_own_fault_is_an_outage_and_its_words_are_not_kept(wor
     adapter = AnchorSettings(adapter=f"{__name__}:Broken", options={"api_key": "hunter2"})
     await world.reopen({"anchors": ["own"], "deadline_seconds": 0.2}, anchors={"own": adapter})
     assert (await world.pay())["reason"].endswith("(the client of own failed with KeyError)")
+
+
+async def test_a_payout_goes_through_the_example_adapter_that_the_file_names(world, monkeypatch):
+    monkeypatch.setenv("PARTNER_KEY", "a key")
+    account = (await world.stellar.holder()).public_key
+    partner = Partner(world.sandbox.horizon_url, account, world.usdc, "a key")
+    async with Server(partner.application()) as server:
+        with (world.app.settings.home / "corridor.toml").open("a") as file:
+            file.write(f"""
+                [anchors.partner]
+                adapter = "examples.adapter:PartnerAdapter"
+                options = {{ url = "{server.make_url("")}", key_variable = "PARTNER_KEY" }}
+                [routes.own]
+                asset = "USDC"
+                currency = "MXN"
+                anchor = "partner"
+            """)
+        loaded = settings.load()
+        await world.reopen(anchors=loaded.anchors, routes=loaded.routes)
+        assert (await world.pay("own"))["outcome"] == "delivered"
+    assert await world.stellar.balance(account, "USDC") == "1100.0000000"
+    await world.assert_books_are_true()
