@@ -1,6 +1,7 @@
 """Real HTTP servers on loopback, for making a server misbehave."""
 
 from contextlib import asynccontextmanager
+from urllib.parse import parse_qs
 
 import aiohttp
 from aiohttp import web
@@ -30,6 +31,19 @@ class Proxy:
     async def running(self):
         async with aiohttp.ClientSession() as self._session, serving(self._handle) as self.url:
             yield self
+
+    def hold_back_envelopes(self):
+        """Answer each submission as a timeout does. Its envelope goes into the list that is returned."""
+        held_back = []
+
+        async def intercept(request, forward):
+            if request.method != "POST":
+                return await forward()
+            held_back.append(parse_qs(await request.text())["tx"][0])
+            return problem(504, "timeout")
+
+        self.intercept = intercept
+        return held_back
 
     async def _handle(self, request):
         self.requests.append((request.method, request.path))

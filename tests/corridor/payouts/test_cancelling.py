@@ -1,12 +1,10 @@
 import asyncio
-from urllib.parse import parse_qs
 
 import pytest
 
 from corridor.errors import CorridorError
 from corridor.operators.pausing import Pause
 from corridor.payouts.cancelling import cancel_payout
-from tests.proxy import problem
 from tests.waiting import until
 from tests.world import statuses
 
@@ -15,15 +13,8 @@ UNTOUCHED = ("5000.0000000", "0.0000000")
 
 async def in_flight(world, route):
     """A worker has submitted the payout's envelope, which has not reached the network, and waits for it."""
-    horizon, held_back = await world.proxy_horizon(), []
-
-    async def hold_back(request, forward):
-        if request.method != "POST":
-            return await forward()
-        held_back.append(parse_qs(await request.text())["tx"][0])
-        return problem(504, "timeout")
-
-    horizon.intercept = hold_back
+    horizon = await world.proxy_horizon()
+    held_back = horizon.hold_back_envelopes()
     payout_id = await world.create(route)
     world.start(world.app.engine.run(payout_id))
     await until(lambda: asyncio.sleep(0, held_back))

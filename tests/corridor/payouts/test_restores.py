@@ -1,7 +1,6 @@
 """A database that is put back to a copy from before a payout."""
 
 import asyncio
-from urllib.parse import parse_qs
 
 import pytest
 from aiohttp import web
@@ -15,7 +14,6 @@ from corridor.treasury.actions import Return, Sweep, TopUp, Withdraw
 from corridor.treasury.corrections import Assign, BookOutside
 from corridor.treasury.upkeep import SetChannels
 from ledger import Kind
-from tests.proxy import problem
 from tests.waiting import until
 from tests.world import kinds, quiet_is_over
 
@@ -200,15 +198,8 @@ async def test_a_payout_that_was_refunded_and_unwound_ends_so_again(world, soon)
 async def test_an_envelope_that_was_in_flight_at_the_restore_lands_as_the_one_payment(
     world, restore, cancelled
 ):
-    horizon, held_back = await world.proxy_horizon(), []
-
-    async def hold_back(request, forward):
-        if request.method != "POST":
-            return await forward()
-        held_back.append(parse_qs(await request.text())["tx"][0])
-        return problem(504, "timeout")
-
-    horizon.intercept = hold_back
+    horizon = await world.proxy_horizon()
+    held_back = horizon.hold_back_envelopes()
     sending = world.start(world.pay(key="k"))
     await until(lambda: asyncio.sleep(0, held_back))
     sending.cancel()
