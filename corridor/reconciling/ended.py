@@ -154,6 +154,8 @@ async def faults(connection: AsyncConnection) -> list[Finding]:
         }
         if payout.disagreement:
             action = f"Ask the anchor about order {payout.external_order}, and for proof of what it paid."
+            if payout.outcome == "delivered":
+                action += " If it has bounced, a worker opens a return at its next look."
             kind, cause = BreakKind.ANCHOR_DISAGREES, payout.disagreement
             found.append(Finding(kind=kind, amount=payout.amount, cause=cause, action=action, **about))
         if payout.away > 0:

@@ -12,7 +12,7 @@ import structlog
 from corridor.customers import create_customer
 from corridor.settings import Settings
 from corridor.setup import open_accounts
-from tests.simulation import checker, faults
+from tests.simulation import checker, faults, reconciling
 from tests.simulation.clients import Clients
 from tests.simulation.database import Database
 from tests.simulation.desk import Desk
@@ -43,7 +43,9 @@ async def simulate(plan, folder, database_url, script=None):
         await run.end_tasks()
         await run.stop_corridor()
         evidence = await gather(run.outside, run.database.url, run.told)
-    violations = run.violations + checker.check(evidence, checker.AT_REST)
+        reconciliation = await reconciling.reconciled(run)
+    at_rest = checker.check(evidence, checker.AT_REST)
+    violations = run.violations + at_rest + reconciling.disagreements(reconciliation, evidence, at_rest)
     violations += [checker.Violation("mishap", each) for each in run.mishaps]
     return Report(plan, checker.outcomes(evidence), +run.faults, violations, time.monotonic() - started)
 

@@ -21,4 +21,5 @@ async def test_the_break_is_caught(mutation, tmp_path, database_url, monkeypatch
     await mutation.remove(monkeypatch, Database(database_url, tmp_path))
     report = await simulate(mutation.plan, tmp_path, database_url, mutation.script)
     assert any(str(each).startswith(mutation.caught_as) for each in report.violations), report.failure()
-    assert "mishap" not in {each.check for each in report.violations}, report.failure()
+    checks = {each.check for each in report.violations}
+    assert not checks & {"mishap", "reconciliation_differs"}, report.failure()
