@@ -23,7 +23,6 @@ import uvloop
 from sqlalchemy import make_url, text
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from benchmarks.made_up_history import BANK, MadeUpHistory, made_up_history
 from corridor import logs
 from corridor.database import schema
 from corridor.database.connection import connect, snapshot
@@ -33,9 +32,10 @@ from ledger.batching import whole_tables
 from reconciliation import journal
 from reconciliation.comparing import compare
 from reconciliation.explaining import Limits
+from tests.reconciliation.made_up_history import BANK, MadeUpHistory, made_up_history
 
 _WRONG = 100
-_NEW_PAYOUTS = 100
+_NEW_PAYOUTS = 30
 _MOST_MEGABYTES = 300
 
 _LINES = """
@@ -177,7 +177,7 @@ async def growth(short: MadeUpHistory, long: MadeUpHistory, payouts: int, repeat
     linear = await compare_runs("A full run", 12, min(repeats, 3), full=True)
     for each in (short, long):
         await run_sql(each.app.database, "vacuum analyze")
-    return await compare_runs(f"A run after {_NEW_PAYOUTS} more", 1.5, 2 * repeats + 1, full=False) and linear
+    return await compare_runs(f"A run after {_NEW_PAYOUTS} more", 1.5, 4 * repeats + 1, full=False) and linear
 
 
 async def main(movements: int, payouts: int, repeats: int) -> bool:

@@ -79,6 +79,8 @@ class ResolveBreak(Action):
                 raise CorridorError("a worker has booked it since: run `corridor reconcile`")
         if followed and not line.type.startswith("path_payment"):
             return BookOutside(payment=line.name)
+        if line.customer and line.account == Kind.TREASURY and line.asset in app.settings.all_assets:
+            return _deposit(line, line.customer)
         return _entry(line)
 
 
@@ -102,6 +104,18 @@ async def _unbooked_line(app: Corridor, found: Json) -> Line:
         raise CorridorError("only what the network shows and the books lack can be booked")
     booked = {(each.name, each.amount) for each in lines if each.is_booked}
     return min(named, key=lambda each: ((_key(each), each.amount) in booked, each.amount))
+
+
+def _deposit(line: Line, customer: str) -> Entry:
+    """As the follower should have booked it, so that it is credited once even if that reads it later."""
+    return Entry(
+        "deposit",
+        key=f"payment:{line.name}",
+        reference=line.transaction,
+        debit={line.purse: line.amount},
+        credit={Account(Kind.AVAILABLE, line.purse.asset, customer): line.amount},
+        happened_at=line.at,
+    )
 
 
 def _entry(line: Line) -> Entry:

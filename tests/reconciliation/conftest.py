@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.made_up_history import made_up_history
+from tests.reconciliation.made_up_history import made_up_history
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 """Faults that lie in the database alone, and books that are opened anew."""
 
 import ledger
-from benchmarks.made_up_horizon import MadeUpHorizon
 from bridge.repairs import forget_network
 from corridor.reconciling.job import reconcile
 from ledger import UNIT, Account, Entry, Kind
+from tests.reconciliation.made_up_horizon import MadeUpHorizon
 from tests.reconciliation.reports import drifts, kinds, proved, sql
 
 

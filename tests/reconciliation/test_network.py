@@ -6,15 +6,16 @@ from contextlib import AsyncExitStack
 import pytest
 from aiohttp import web
 
-from benchmarks.made_up_history import ISSUER, STRANGER
-from benchmarks.made_up_horizon import asset_fields
 from bridge.horizon import Horizon
+from corridor.customers import get_customer
 from corridor.operators.decisions import decide
 from corridor.reconciling.job import reconcile
 from corridor.reconciling.resolving import ResolveBreak
 from ledger import UNIT, XLM, Asset
 from reconciliation import network
 from tests.proxy import Proxy, problem
+from tests.reconciliation.made_up_history import ISSUER, STRANGER
+from tests.reconciliation.made_up_horizon import asset_fields
 from tests.reconciliation.reports import drifts, kinds, proved, sql
 
 
@@ -148,6 +149,13 @@ async def test_a_deposit_that_the_follower_skipped_or_misplaced_is_a_break(histo
     )
     found = {each["transaction"]: each["kind"] for each in (await reconcile(app))["breaks"]}
     assert found == {skipped: "missing_in_books", misplaced: "wrong_party"}
+
+    ((number,),) = await sql(app, "select id from reconciliation_breaks where kind = 'missing_in_books'")
+    await decide(app, None, ResolveBreak(id=number, book=True), "the follower missed it")
+    await sql(app, "update stellar_feeds set cursor = :cursor", cursor=str(2 << 32))
+    await history.commit()
+    assert (await get_customer(app, "acme")).balances[0].available == (10**9 + 4) * UNIT
+    assert kinds(await reconcile(app)) == ["wrong_party"]
 
 
 async def test_money_is_in_flight_only_for_so_long(history):

@@ -5,10 +5,10 @@ from dataclasses import replace
 from decimal import Decimal
 
 from anchors import Order, Stage
-from benchmarks.made_up_history import BANK, STRANGER
 from corridor.reconciling.job import reconcile
 from ledger import UNIT, XLM, Account, Kind, format_amount
 from reconciliation.findings import BreakKind
+from tests.reconciliation.made_up_history import BANK, STRANGER
 from tests.reconciliation.reports import drifts, sql
 
 

@@ -12,7 +12,6 @@ from stellar_sdk import Keypair
 
 import ledger
 from anchors import Anchor, Order, OrderRequest, Refused, Stage, Unavailable
-from benchmarks.made_up_horizon import PASSPHRASE, Json, MadeUpHorizon
 from bridge.movement import source_tag
 from bridge.provisioning import begin_following
 from corridor.app import Corridor, open_corridor
@@ -21,6 +20,8 @@ from corridor.identities import source_id
 from corridor.settings import Settings
 from ledger import UNIT, XLM, Account, Entry, Kind, format_amount
 from ledger.batching import Write, write_all
+from tests.proxy import serving
+from tests.reconciliation.made_up_horizon import PASSPHRASE, Json, MadeUpHorizon
 
 _CHANNELS = 4
 _AT_A_TIME = 1000
@@ -190,7 +191,7 @@ class MadeUpHistory:
 @asynccontextmanager
 async def made_up_history(database_url: str, *, seed: int = 1) -> AsyncIterator[MadeUpHistory]:
     horizon = MadeUpHorizon()
-    async with horizon.serving() as url:
+    async with serving(horizon.answer) as url:
         values = {
             "home": Path(),
             "database_url": database_url,
