@@ -137,6 +137,7 @@ class Order:
     currency_out: str | None = None
     refunded: bool = False  # In whole or in part, by the anchor's account of it.
     refund_transactions: tuple[str, ...] = ()  # Their hashes on Stellar.
+    refund_amount: Decimal | None = None  # This order's share of them.
 
 
 class Anchor(ABC):

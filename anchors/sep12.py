@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -25,6 +25,9 @@ _MOST_ROUNDS = 4  # An answer can bring a new question.
 _CODE = "_verification"
 # These say whose record is written, so no field may bear their names.
 _RESERVED = ("id", "account", "memo", "memo_type", "type", "transaction_id")
+
+# Given an anchor's name, its id for a record, and a recipient's id: the recipient that first had that record.
+ClaimRecord = Callable[[str, str, int], Awaitable[int]]
 
 
 def sender_memo(sender: Sender | None) -> int:
@@ -69,17 +72,19 @@ class _Record:
     """What this process remembers of one person. Losing it costs only requests."""
 
     id: str | None = None
+    claimed: str | None = None
     accepted_until: float = 0
     sent: dict[str, int] = field(default_factory=dict)  # Each value's hash.
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Customers:
-    def __init__(self, login: Login, name: str) -> None:
+    def __init__(self, login: Login, name: str, claim_record: ClaimRecord | None = None) -> None:
         self._login = login
         self._name = name
         self._record = lru_cache(_MOST_RECORDS)(lambda memo, kind, member: _Record())
         self._memos_with_id = lru_cache(_MOST_RECORDS)(lambda customer_id: list[int]())
+        self._claim_record = claim_record or self._claim_in_memory
         self._takes_only_post = False
         self._unknown_types: set[str] = set()
 
@@ -90,7 +95,7 @@ class Customers:
             if party.order_id or party.demanded or record.accepted_until <= time.monotonic():
                 record.accepted_until = 0
                 await self._satisfy(party, record)
-                self._check_unshared(party, record)
+                await self._check_unshared(party, record, record.id)
                 record.accepted_until = time.monotonic() + INFO_SECONDS
             return record.id
 
@@ -106,18 +111,23 @@ class Customers:
         customer = reply.read(_Customer)
         return None if customer.status == "ACCEPTED" else customer.required()
 
-    def _check_unshared(self, party: Party, record: _Record) -> None:
+    async def _check_unshared(self, party: Party, record: _Record, customer_id: str | None) -> None:
         """An anchor that ignores memos would pay every recipient's money to the first."""
-        if record.id and party.details.whose == "recipient":
-            if not (memos := self._memos_with_id(record.id)):
-                memos.append(party.memo)
-            if party.memo not in memos:
+        if customer_id and customer_id != record.claimed and party.details.whose == "recipient":
+            if await self._claim_record(self._name, customer_id, party.memo) != party.memo:
                 raise Refused(f"{self._name} answered with the record of another recipient")
+            record.claimed = customer_id
+
+    async def _claim_in_memory(self, anchor: str, customer_id: str, memo: int) -> int:
+        memos = self._memos_with_id(customer_id)
+        memos[:] = memos or [memo]
+        return memos[0]
 
     async def _satisfy(self, party: Party, record: _Record) -> None:
         details = party.details
         # Look first: writing to a record that is under review can start the review again.
         customer = await self._look_up(party, record) or _Customer()
+        await self._check_unshared(party, record, customer.id)  # Before a write redirects another's orders.
         if customer.id is None:
             record.id, record.sent = None, {}
         if party.demanded and customer.status in ("ACCEPTED", "NEEDS_INFO"):

@@ -13,7 +13,7 @@ from anchors.cached import INFO_SECONDS, Cached
 from anchors.fields import Details, Vocabulary
 from anchors.interface import Anchor, Order, OrderRequest, QuoteRefused, Refused, Stage
 from anchors.sep10 import Identity, Login, Member
-from anchors.sep12 import Customers
+from anchors.sep12 import ClaimRecord, Customers
 from anchors.sep38 import Quotes
 from anchors.terms import Terms
 from anchors.transactions import CUSTOMER_UPDATE, TRANSACTION_UPDATE, Transaction
@@ -45,13 +45,14 @@ class StandardAnchor(Anchor, Generic[Info]):
         pinned_key: str | None = None,
         funding_method: str | None = None,
         field_names: Mapping[str, str] | None = None,
+        claim_record: ClaimRecord | None = None,
     ) -> None:
         """`field_names` maps a SEP-9 name to the anchor's own."""
         self._name = name
         self._funding_method = funding_method
         self._vocabulary = Vocabulary(field_names or {})
         self._login = Login(Transport(session, name), identity, home_domain, pinned_key, self.SERVER)
-        self._customers = Customers(self._login, name)
+        self._customers = Customers(self._login, name, claim_record)
         self._quotes = Quotes(self._login, self.PROTOCOL, self.NOBODY, funding_method)
         self._info = Cached(self._read_info, INFO_SECONDS)
 

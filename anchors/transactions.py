@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Mapping
+from decimal import Decimal
 
 from pydantic import AliasChoices, Field, Json
 from stellar_sdk import StrKey
@@ -29,6 +30,7 @@ class TransactionForm(Model):
 class _Refund(Model):
     id: Id | None = None
     id_type: str = "stellar"
+    amount: Amount | None = None
 
 
 class _Refunds(Model):
@@ -74,6 +76,8 @@ class Transaction(Model):
                 raise
             instructions = None
         refunds = self.refunds
+        on_stellar = [each for each in refunds.payments if each.id and each.id_type == "stellar"]
+        amounts = [each.amount for each in on_stellar if each.amount is not None]
         return Order(
             stage=stage,
             status=self.status,
@@ -87,9 +91,8 @@ class Transaction(Model):
             refunded=any(
                 (self.refunded, self.status == "refunded", refunds.payments, refunds.amount_refunded)
             ),
-            refund_transactions=tuple(
-                dict.fromkeys(each.id for each in refunds.payments if each.id and each.id_type == "stellar")
-            ),
+            refund_transactions=tuple(dict.fromkeys(str(each.id) for each in on_stellar)),
+            refund_amount=sum(amounts, Decimal()) if amounts and len(amounts) == len(on_stellar) else None,
         )
 
 

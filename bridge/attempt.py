@@ -118,7 +118,7 @@ class Attempt:
         if standing.slot is not None:
             await self._submit(await self._sign(standing.slot, head, cancel=False), standing.slot, head)
         elif standing.held_back == "cap":
-            raise OverCap("its receiver to deliver some of what it already has", seconds=5, under_way=False)
+            raise OverCap
         elif standing.held_back == "funds":
             source = self._movement.source
             raise NotYet(f"enough {source.asset.code} in the {source.kind}", seconds=5, under_way=False)

@@ -11,7 +11,7 @@ from typing import Any
 import stellar_sdk as sdk
 import structlog
 from sqlalchemy import text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine
 from stellar_sdk.operation import Operation
 
@@ -121,8 +121,8 @@ class Channels:
             try:
                 await self.top_up()
                 await self._merge_retiring()
-            except (BridgeError, DBAPIError) as error:
-                cause = str(error) if isinstance(error, BridgeError) else type(error.orig).__name__
+            except (BridgeError, SQLAlchemyError) as error:
+                cause = str(error) if isinstance(error, BridgeError) else type(error).__name__
                 log.warning("could not look after the channels", cause=cause)
                 await asyncio.sleep(
                     error.retry_seconds if isinstance(error, Unavailable) else _AFTER_FAILURE_SECONDS

@@ -56,6 +56,9 @@ class NotYet(BridgeError):
 class OverCap(NotYet):
     """The movement has no slot, and gets none while its receiver already has so much of ours."""
 
+    def __init__(self) -> None:
+        super().__init__("its receiver to deliver some of what it already has", seconds=5, under_way=False)
+
 
 class MovementFailed(BridgeError):
     """The movement did not happen, and holds no slot in which it still could."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import structlog
 from sqlalchemy import text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 import ledger
@@ -128,8 +128,10 @@ class Follower:
             except Unavailable as error:
                 log.warning("could not follow the network", cause=str(error))
                 await asyncio.sleep(error.retry_seconds)
-            except DBAPIError as error:
-                log.warning("could not follow the network", error=type(error.orig).__name__)
+            except SQLAlchemyError as error:
+                log.warning(
+                    "could not follow the network", error=type(getattr(error, "orig", error)).__name__
+                )
 
     async def close(self) -> None:
         await self._waits.close()

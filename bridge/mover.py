@@ -1,6 +1,7 @@
 """The bridge's front: make a movement once, cancel one, or ask whether one was made."""
 
 import asyncio
+import math
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -12,7 +13,7 @@ from bridge.attempt import Attempt, Tools, sole_landing
 from bridge.bookkeeping import Bookkeeper
 from bridge.channels import Channels
 from bridge.envelopes import Builder, split_address
-from bridge.errors import MovementFailed, NotYet, Unavailable
+from bridge.errors import MovementFailed, NotYet, OverCap, Unavailable
 from bridge.follower import Follower
 from bridge.horizon import Horizon
 from bridge.movement import Fence, Landing, Movement
@@ -61,6 +62,7 @@ class Bridge:
 
         fees = Batcher(going_fee, most=sys.maxsize)
         self._tools = Tools(horizon, self.follower, Slots(database), self.builder, envelope_seconds, fees)
+        self.outstanding = self._tools.slots.outstanding
         self._addresses = {kind: address for address, kind in self.accounts.items()}
         # The database gives out the channels. This only keeps a backlog from asking it over and over.
         self._line = asyncio.Semaphore(1)
@@ -132,6 +134,13 @@ class Bridge:
         for each in standing.sightings:
             if each.claimed_by == movement.key:
                 return sole_landing(each, standing.moved)
+        was_capped = standing.held_back == "cap" and not (cancelling or standing.moved or attempt.has_slot)
+        if (
+            was_capped
+            and movement.debit
+            and await self.outstanding(movement.debit) + movement.amount > (movement.cap or math.inf)
+        ):
+            raise OverCap  # Without taking a place in the line from the others.
         skips_line = attempt.has_slot or movement.urgent or movement.has_waited or cancelling
         try:
             async with nullcontext() if skips_line else self._turn():

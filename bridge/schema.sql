@@ -46,7 +46,7 @@ create index on stellar_payments (tag) where tag is not null;
 create index unbooked on stellar_payments (operation) where successful and claim is null;
 create index unnoticed on stellar_payments (id) where claim = 'suspense' and noticed is null;
 create index on stellar_payments (asset) where claim = 'foreign';
-create index in_suspense on stellar_payments (sender, memo) where claim = 'suspense';
+create index in_suspense on stellar_payments (memo) where claim = 'suspense';
 create index on stellar_payments (receiver_id) where claim = 'suspense';
 
 create table movements (

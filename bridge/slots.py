@@ -1,5 +1,6 @@
 """What the database knows of a movement, and the fenced writes that change it."""
 
+import sys
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -10,7 +11,7 @@ from bridge.envelopes import Envelope, Slot
 from bridge.errors import NotYet
 from bridge.history import claim_payment
 from bridge.movement import Movement
-from ledger import Kind
+from ledger import Account, Kind
 from ledger.batching import Batcher, Write, query
 
 _READ = """
@@ -34,6 +35,15 @@ _READ = """
     from jsonb_array_elements(%s) with ordinality w (asked, position)
     left join movements m on m.key = w.asked ->> 0
     left join channels c on c.movement = m.key
+"""
+_OUTSTANDING = """
+    select json_agg((coalesce((
+        select balance from ledger_accounts where (kind, asset, owner) = ('anchor', w ->> 1, w ->> 2)
+    ), 0) + coalesce((
+        select sum(m.amount) from channels c join movements m on m.key = c.movement
+        where (m.asset, m.anchor) = (w ->> 1, w ->> 2)
+    ), 0))::text order by position)::text
+    from jsonb_array_elements(%s) with ordinality asked (w, position)
 """
 # Statements run in the order of their text, so channels are given back before they are taken.
 _CLOSE = "select bridge_close_slots(%s)"
@@ -98,7 +108,15 @@ class Slots:
     def __init__(self, database: AsyncEngine) -> None:
         self._database = database.execution_options(isolation_level="AUTOCOMMIT")
         self._reads = Batcher(self._read_all)
-        self.close = self._reads.close
+        self._sums = Batcher(self._sum_all, most=sys.maxsize)
+
+    async def close(self) -> None:
+        await self._reads.close()
+        await self._sums.close()
+
+    async def outstanding(self, anchor: Account) -> int:
+        """What an anchor has of ours, and what is on its way there."""
+        return await self._sums.submit(anchor)
 
     async def read(self, key: str | None, sender: str, tag: str) -> Standing:
         return await self._reads.submit((key, sender, tag))
@@ -106,6 +124,13 @@ class Slots:
     async def count_channels(self) -> int:
         async with self._database.connect() as connection:
             return int(await query(connection, "select count(*)::text from channels where status = 'active'"))
+
+    async def _sum_all(self, asked: list[Account]) -> list[int]:
+        anchors = list(set(asked))
+        async with self._database.connect() as connection:
+            sums = await query(connection, _OUTSTANDING, [tuple(each) for each in anchors])
+        found = dict(zip(anchors, map(int, sums), strict=True))
+        return [found[each] for each in asked]
 
     async def _read_all(self, asked: list[tuple[str | None, str, str]]) -> list[Standing]:
         async with self._database.connect() as connection:

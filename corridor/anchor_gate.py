@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import structlog
+from sqlalchemy.exc import SQLAlchemyError
 
 from anchors import Anchor, AnchorError, Unavailable
 from bridge import BridgeError
@@ -57,7 +58,8 @@ class AnchorGate:
             raise
         finally:
             self._calls -= 1
-        self._answered()
+        if answer is not None:  # That it has no quote may be known without asking it.
+            self._answered()
         return answer
 
     async def insist(
@@ -67,7 +69,7 @@ class AnchorGate:
         try:
             async with asyncio.timeout(seconds):
                 return await call(self.anchor)
-        except (AnchorError, BridgeError):  # The second is our signer's.
+        except (AnchorError, BridgeError, SQLAlchemyError):  # The others are our signer's and our database's.
             raise
         except TimeoutError:
             raise Unavailable(f"{self.name} gave no answer in {seconds:g} s") from None

@@ -18,6 +18,7 @@ from corridor.anchor_gate import AnchorGate
 from corridor.customers import owners_of
 from corridor.errors import CorridorError
 from corridor.keys import Keys
+from corridor.payouts.anchor_records import AnchorRecords
 from corridor.plug_ins import plug_in
 from corridor.routes import AnchorSettings
 from corridor.settings import Settings, required
@@ -53,8 +54,10 @@ class Rails:
         far_url = settings.far_side_url
         self.far_side = FarSide(JsonServer(session, "the far side", far_url)) if far_url else None
         identity = Identity(keys.treasury, network, self.signer.sign)
+        records = AnchorRecords(database)
+        cleanup.push_async_callback(records.close)
         self.anchors = {
-            name: _anchor(name, each, session, identity) for name, each in settings.anchors.items()
+            name: _anchor(name, each, session, identity, records) for name, each in settings.anchors.items()
         }
         self._gates = {name: AnchorGate(name, each) for name, each in self.anchors.items()}
         for anchor in self.anchors.values():
@@ -67,7 +70,11 @@ class Rails:
 
 
 def _anchor(
-    name: str, settings: AnchorSettings, session: aiohttp.ClientSession, identity: Identity
+    name: str,
+    settings: AnchorSettings,
+    session: aiohttp.ClientSession,
+    identity: Identity,
+    records: AnchorRecords,
 ) -> Anchor:
     if settings.adapter is not None:
         adapter = plug_in("adapter", settings.adapter, name=name, options=settings.options, session=session)
@@ -82,4 +89,5 @@ def _anchor(
         pinned_key=settings.signing_key,
         funding_method=settings.funding_method,
         field_names=settings.field_names,
+        claim_record=records.claim,
     )

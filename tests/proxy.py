@@ -1,5 +1,6 @@
 """Real HTTP servers on loopback, for making a server misbehave."""
 
+import json
 from contextlib import asynccontextmanager
 from urllib.parse import parse_qs
 
@@ -68,3 +69,14 @@ def problem(status, kind):
 
 def _only(headers, *names):
     return {name: headers[name] for name in names if name in headers}
+
+
+def saying(**changes):
+    """An `intercept` that changes these fields of any order that an anchor shows."""
+
+    async def intercept(request, forward):
+        body = json.loads((reply := await forward()).body)
+        body.get("transaction", {}).update(changes)
+        return web.json_response(body, status=reply.status)
+
+    return intercept

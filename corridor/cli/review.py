@@ -79,6 +79,9 @@ def resolve(
         bool, typer.Option("--all", help="All that match the filters, as `list` shows them.")
     ] = False,
     refund: Annotated[list[str] | None, typer.Option(help="A refund that does not name its payout.")] = None,
+    unheard: Annotated[
+        bool, typer.Option("--unheard", help="Bear a loss even if the anchor cannot be asked.")
+    ] = False,
     status: Status = None,
     route: Route = None,
     anchor: Anchor = None,
@@ -104,6 +107,6 @@ def resolve(
 
     async def action(app: "Corridor") -> "Action":
         chosen = ids or [each["id"] for each in await list_reviews(app, wanted)]
-        return Resolve(resolution=resolution, ids=chosen, refunds=refund or ())
+        return Resolve(resolution=resolution, ids=chosen, refunds=refund or (), unheard=unheard)
 
     decide(action, user, reason, as_json)

@@ -9,6 +9,7 @@ from decimal import Decimal
 from sqlalchemy import text
 
 from anchors import Method, Recipient, Sender
+from bridge import BridgeError
 from corridor.app import Corridor
 from corridor.customers import customer_name, require_customer
 from corridor.errors import CorridorError
@@ -182,5 +183,7 @@ def _name(typed: str, what: str) -> str:
 
 async def _has_moved(app: Corridor, reference: str) -> bool:
     """Then this is a replay after a restore, which must be let in so that its money is booked."""
+    with suppress(BridgeError, CorridorError):  # No worker may have read the network yet.
+        await app.rails.bridge.follower.catch_up()
     async with app.database.connect() as connection:
         return bool(await payments_under(connection, reference))

@@ -51,7 +51,13 @@ class Details:
         values = [self.recipient.account, *(each.name for each in people), *self.transaction.values()]
         values += [value for each in people for value in each.fields.values()]
         telling = sorted((each for each in values if 3 < len(each) <= _LONGEST_TEXT), key=len, reverse=True)
-        return re.sub("|".join(map(re.escape, telling)) or "(?!)", "***", said, flags=re.IGNORECASE)
+        patterns = [f"(?i:{re.escape(each)})" for each in telling]
+        # A name's parts too, but only as names are written: in small letters, many are ordinary words.
+        parts = [part for each in people for part in each.name.split() if len(part) > 2]
+        patterns += [
+            rf"\b{re.escape(form)}\b" for part in parts for form in (part, part.upper(), part.title())
+        ]
+        return re.sub("|".join(patterns) or "(?!)", "***", said)
 
 
 class DetailsStore:

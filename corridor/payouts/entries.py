@@ -7,7 +7,7 @@ from datetime import datetime
 from anchors import Instructions
 from bridge import Memo, Movement
 from corridor.identities import source_id
-from corridor.payouts.terms import PayoutStep, Terms
+from corridor.payouts.terms import PayoutStep, Terms, partner_state
 from ledger import Entry, Kind
 
 
@@ -58,7 +58,8 @@ class Entries:
 
     def given_back(self, kind: str, *, came_back: int, lost: int = 0, fee: int = 0) -> Entry:
         """After a delivery. Off the hub, what came back is what we no longer owe the bridge."""
-        source = Kind.BRIDGE_PAYABLE if self.terms.leaves_hub else Kind.SUSPENSE
+        on_the_hub = Kind.SUSPENSE if "funded_at" in partner_state(self._step) else Kind.ANCHOR
+        source = Kind.BRIDGE_PAYABLE if self.terms.leaves_hub else on_the_hub
         debit = {source: came_back, Kind.LOSSES: lost, Kind.FEES: fee}
         return self._entry(kind, debit, {Kind.AVAILABLE: came_back + lost + fee})
 

@@ -8,10 +8,12 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from sqlalchemy import text
+
 from anchors import AnchorError, NeedsInfo, NotReady, Refused, Unavailable
 from bridge import MovementFailed, OverCap
 from corridor.anchor_gate import Busy
-from corridor.payouts.funding import FundedBefore, rail_for
+from corridor.payouts.funding import FundedBefore, has_room, rail_for
 from corridor.payouts.ordering import (
     Lapsed,
     arriving,
@@ -24,15 +26,24 @@ from corridor.payouts.ordering import (
     said,
 )
 from corridor.payouts.terms import PayoutStep, Terms
-from corridor.payouts.waiting import poll_later, wait_for_info
+from corridor.payouts.waiting import pause_after, poll_later, wait_for_info
 from corridor.saga import ManualReviewError, StepFailed, Wait
 from corridor.saga.failures import printable
+from ledger.batching import Write
 
 FORGOTTEN = "the anchor was funded before the database was restored, and no order is on record for that"
 
 _FRESH_SECONDS = 2  # An order that was read this recently is not read again before signing.
 _RECHECK_SECONDS = 10  # Others wait in line for a channel meanwhile.
 _ABANDONED_KEPT = 10
+_LONGEST_CAP_POLL_SECONDS = 60
+
+_NOTE_ACCOUNT = """
+    insert into anchor_accounts
+    select distinct on (account) * from jsonb_populate_recordset(null::anchor_accounts, %s)
+    order by account on conflict do nothing
+"""
+_OWNER = "select anchor from anchor_accounts where account = :account"
 
 
 async def get_funded(step: PayoutStep) -> None:
@@ -44,9 +55,11 @@ async def get_funded(step: PayoutStep) -> None:
     except NeedsInfo as needed:
         await wait_for_info(step, needed, overdue=StepFailed)
     except OverCap as error:
-        raise Wait(
-            "the anchor to deliver some of what it has: it is at its cap", seconds=error.seconds, queued=True
-        ) from error
+        if "capped_at" not in step.state:
+            await step.checkpoint(capped_at=step.now)
+        seconds = min(pause_after(1, step.now - step.state["capped_at"]), _LONGEST_CAP_POLL_SECONDS)
+        waiting_for = "the anchor to deliver some of what it has: it is at its cap"
+        raise Wait(waiting_for, seconds=seconds, queued=True) from error
     except (NotReady, Unavailable) as error:
         if step.state.get("troubled_at") is None:
             await step.checkpoint(troubled_at=step.now, missing=None)
@@ -63,6 +76,10 @@ async def remember(step: PayoutStep, found: FundedBefore) -> None:
     funded: dict[str, Any] = (
         known[0] if known else {"anchor": Terms.of(step).anchor, "order": None, "quote": None}
     )
+    if not known and len(step.input["anchors"]) > 1:
+        async with step.services.database.connect() as connection:
+            owner = await connection.scalar(text(_OWNER), {"account": found.to.account})
+        funded["anchor"] = owner if owner in step.input["anchors"] else funded["anchor"]
     if not known and step.state.get("order"):
         with suppress(AnchorError):
             if (await read_order(step, waits_its_turn=False)).instructions == found.to:
@@ -95,7 +112,7 @@ async def _try_each(step: PayoutStep, terms: Terms) -> None:
             raise
         except (Unavailable, OverCap) as error:
             troubles[name] = error
-            if step.state.get("order") and any(each != name for each in left):
+            if step.state.get("order") and any([await has_room(step, each) for each in left if each != name]):
                 await _abandon(step)
 
 
@@ -105,6 +122,7 @@ async def _fund_at(step: PayoutStep, name: str) -> None:
         await rail_for(step).recall()
         await step.services.pauses.wait_if_paused(step.input["route"])
         if is_new := not step.state.get("order"):
+            await _require_room(step, name)
             await open_order(step, Terms.of(step), name)
         order = await read_order(step)
         try:
@@ -116,7 +134,9 @@ async def _fund_at(step: PayoutStep, name: str) -> None:
                 ) from None
             raise
         fresh_until = time.monotonic() + _FRESH_SECONDS
-        expected = arriving(step, order)
+        expected = (step.state["quote"] or {}).get("amount_out") or arriving(step, order)
+        if len(step.input["anchors"]) > 1:
+            step.write(Write(_NOTE_ACCOUNT, {"account": instructions.account, "anchor": name}))
         await step.checkpoint(
             instructions=vars(instructions),
             fund_by=fund_by,
@@ -143,7 +163,15 @@ async def _fund_at(step: PayoutStep, name: str) -> None:
     await rail_for(step).fund(instructions, recheck)
 
 
+async def _require_room(step: PayoutStep, name: str) -> None:
+    """A plain look, so that a payout which must wait opens no order, and takes no place in the line."""
+    if not await has_room(step, name):
+        raise OverCap
+
+
 async def _abandon(step: PayoutStep, **state: object) -> None:
+    if step.state.get("claimed_delivered"):  # The recipient may have been paid, so no other order may be.
+        raise StepFailed("the anchor has said that it delivered")
     if step.state.get("instructions"):  # A request to the far side may yet arrive, and fund this one.
         order = {name: step.state[name] for name in ("anchor", "order", "quote", "instructions")}
         state["abandoned"] = [order, *step.state.get("abandoned", ())][:_ABANDONED_KEPT]

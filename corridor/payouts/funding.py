@@ -13,7 +13,7 @@ from corridor.identities import source_id
 from corridor.payouts.entries import Entries
 from corridor.payouts.terms import PayoutStep, Terms
 from corridor.saga import ManualReviewError, StepFailed
-from ledger import Kind, format_amount
+from ledger import Account, Kind, format_amount
 
 if TYPE_CHECKING:
     from bridge.slots import Sighting
@@ -42,6 +42,15 @@ class Rail(Protocol):
 
 def rail_for(step: PayoutStep) -> Rail:
     return _FarRail(step) if Terms.of(step).leaves_hub else _StellarRail(step)
+
+
+async def has_room(step: PayoutStep, anchor: str) -> bool:
+    """Whether the anchor is, just now, far enough under its cap. The bridge has the last word."""
+    terms, settings = Terms.of(step), step.services.settings.anchors.get(anchor)
+    if terms.leaves_hub or settings is None or terms.amount > settings.max_outstanding:
+        return True  # The last two are refusals, not waits.
+    account = Account(Kind.ANCHOR, terms.asset, anchor)
+    return await step.services.rails.bridge.outstanding(account) + terms.amount <= settings.max_outstanding
 
 
 def far_side_of(app: "Corridor") -> FarSide:

@@ -67,7 +67,7 @@ async def open_order(step: PayoutStep, terms: Terms, name: str) -> None:
         order_id = await _open(step, terms, details, name, quote)
     record_order(step, name, order_id)
     try:
-        await step.checkpoint(anchor=name, order=order_id, quote=quote, missing=None)
+        await step.checkpoint(anchor=name, order=order_id, quote=quote)
     except IntegrityError:
         raise Refused(f"{name} answered with the order of another payout") from None
     log.info("order opened", anchor=name, order=order_id)
@@ -123,8 +123,7 @@ def arriving(step: PayoutStep, order: Order) -> str | None:
     """In the recipient's currency. An amount that names none is in the asset that was sent."""
     if order.amount_out is not None and order.currency_out == step.input["currency"]:
         return f"{order.amount_out:f}"
-    quote = step.state.get("quote")
-    return quote["amount_out"] if quote and quote["id"] and not order.refunded else None
+    return None
 
 
 def is_below_quote(step: PayoutStep, order: Order) -> bool:

@@ -10,8 +10,11 @@ _SET_OUTCOME = """
     from jsonb_to_recordset(%s) o (id uuid, outcome text) where p.id = o.id
 """
 # Never later than it was: something may have just arrived for it.
+# And never the same, so that a watcher who is looking at it right now leaves this time alone.
 _WATCH = """
-    update payouts p set watch_at = least(watch_at, now() + make_interval(secs => w.seconds))
+    update payouts p set watch_at = least(
+        watch_at - interval '1 us', now() + make_interval(secs => w.seconds)
+    )
     from jsonb_to_recordset(%s) w (id uuid, seconds float8) where p.id = w.id
 """
 

@@ -42,8 +42,6 @@ async def pay_out(step: PayoutStep) -> dict[str, str | None]:
         except ManualReviewError as error:
             if await refunds.already_crossed_back(step):
                 raise StepFailed(f"{error}; its refund had already come back across the bridge") from error
-            step.write(watch(step.saga_id, in_seconds=0))
-            await step.checkpoint()
             raise
 
 
@@ -87,6 +85,9 @@ async def _steered(step: PayoutStep) -> AsyncIterator[None]:
     except (StepFailed, ManualReviewError) as error:
         with suppress(CannotOpen):
             error.args = ((await step.services.details.of(step.saga_id)).redact(str(error)),)
+        if isinstance(error, ManualReviewError):
+            step.write(watch(step.saga_id, in_seconds=step.services.settings.deposit_poll_seconds))
+            await step.checkpoint()
         raise
 
 

@@ -16,7 +16,7 @@ from corridor.payouts.funding import far_side_of
 from corridor.payouts.outcomes import Outcome
 from corridor.payouts.terms import PayoutStep, Terms, partner_state
 from corridor.saga import SagaView
-from ledger import Kind
+from ledger import UNIT, Kind
 from ledger.batching import Write
 
 if TYPE_CHECKING:
@@ -75,9 +75,18 @@ async def seen(
             elif chosen:
                 raise CorridorError(f"payment {each.id} is no refund of this payout: {fault}")
     for name in chosen:
-        if not any(each.id.startswith(name.strip().lower()) for each in found):
-            raise CorridorError(f"no payment {name[:80]!r} has reached the treasury")
-    return Refunds(sum(each.amount for each in usable.values()), list(usable.values()))
+        if (count := sum(each.id.startswith(name.strip().lower()) for each in found)) != 1:
+            raise CorridorError(
+                f"transaction {name} has {count} payments: name each by its id"
+                if count
+                else f"no payment {name[:80]!r} has reached the treasury"
+            )
+    # One transaction may refund many orders, so of those that the anchor names, only this one's share counts.
+    shared = [each for each in usable.values() if each.transaction in named and not chosen]
+    own, share = [each for each in usable.values() if each not in shared], sum(each.amount for each in shared)
+    if shared and order and order.refund_amount is not None:
+        share = min(share, max(int(order.refund_amount * UNIT) - saga.input.get("given_back", 0), 0))
+    return Refunds(sum(each.amount for each in own) + share, own + shared)
 
 
 def book(step: PayoutStep, refunds: Refunds) -> dict[str, Any]:

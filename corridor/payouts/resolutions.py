@@ -20,6 +20,8 @@ from ledger import format_amount
 if TYPE_CHECKING:
     from corridor.app import Corridor
 
+_WATCH_SECONDS = 10  # Other anchors' payouts are watched in the same round.
+
 
 @dataclass(frozen=True)
 class AnchorsWord:
@@ -33,7 +35,7 @@ async def ask_anchor(app: "Corridor", saga: PayoutStep | SagaView, *, insist: bo
         return AnchorsWord(None, "no order is on record")
     try:
         gate = app.rails.gate(state["anchor"])
-        ask = gate.insist if insist else partial(gate.ask, about=state["order"])
+        ask = gate.insist if insist else partial(gate.ask, about=state["order"], seconds=_WATCH_SECONDS)
         return AnchorsWord(await ask(lambda anchor: anchor.order(state["order"])))
     except (AnchorError, BridgeError) as error:
         return AnchorsWord(None, str(error))
@@ -41,9 +43,9 @@ async def ask_anchor(app: "Corridor", saga: PayoutStep | SagaView, *, insist: bo
 
 async def delivered(step: PayoutStep, chosen: Sequence[str]) -> Ruling:
     """What has come back of it is the customer's."""
-    if not step.state.get("never_funded"):  # Or else the anchor paid on credit, and the books will owe it.
+    if not partner_state(step).get("never_funded"):  # Or else it paid on credit, and the books will owe it.
         _require_funded(step)
-    order, back = await _facts(step, chosen)
+    word, back = await _facts(step, chosen)
     if back.amount >= _still_away(step):
         raise CorridorError("all of its money has come back: resolve it as refunded")
     # Off the hub it must first cross the bridge again, which is for a return to do.
@@ -52,31 +54,35 @@ async def delivered(step: PayoutStep, chosen: Sequence[str]) -> Ruling:
         refunds.use_up(step, back)
         refunds.note_given_back(step, step.input.get("given_back", 0) + back.amount)
     if step.name == PARTNER:
-        return Ruling(Verdict.COMPLETE, result=deliver(step, order))
+        return Ruling(Verdict.COMPLETE, result=deliver(step, word.order))
     if step.input["bounced"]:
         conclude(step, Outcome.DELIVERED)
     return Ruling(
-        Verdict.COMPLETE, result={"came_back": back.amount, "whole": False, "status": order and order.status}
+        Verdict.COMPLETE,
+        result={"came_back": back.amount, "whole": False, "status": word.order and word.order.status},
     )
 
 
-async def refunded(step: PayoutStep, chosen: Sequence[str]) -> Ruling:
+async def refunded(step: PayoutStep, chosen: Sequence[str], *, unheard: bool) -> Ruling:
     _require_funded(step)
-    order, back = await _facts(step, chosen)
+    word, back = await _facts(step, chosen)
     if not back.amount:
         rail = "the far side" if step.input["leaves_hub"] else "Stellar"
         raise CorridorError(f"no unused refund of this payout has been seen on {rail}")
     if back.amount < _still_away(step):
-        _require_undelivered(order)
+        _require_undelivered(step, word, unheard)
     return _make_the_customer_whole(step, back)
 
 
-async def written_off(step: PayoutStep) -> Ruling:
-    _require_funded(step)
-    order, back = await _facts(step)
-    _require_undelivered(order)
+async def written_off(step: PayoutStep, *, unheard: bool) -> Ruling:
+    if step.name == PARTNER:
+        _require_funded(step)
+    word, back = await _facts(step)
+    _require_undelivered(step, word, unheard)
     if back.amount:
         raise CorridorError(f"{format_amount(back.amount)} has come back: resolve it as refunded")
+    if "funded_at" not in partner_state(step):  # A delivery on credit has bounced: only the debt goes.
+        back = refunds.Refunds(_still_away(step))
     return _make_the_customer_whole(step, back)
 
 
@@ -108,14 +114,14 @@ def _make_the_customer_whole(step: PayoutStep, back: refunds.Refunds) -> Ruling:
     return Ruling(Verdict.COMPLETE, result={"came_back": back.amount, "whole": True})
 
 
-async def _facts(step: PayoutStep, chosen: Sequence[str] = ()) -> tuple[Order | None, refunds.Refunds]:
+async def _facts(step: PayoutStep, chosen: Sequence[str] = ()) -> tuple[AnchorsWord, refunds.Refunds]:
     """As they are now, not as they were when somebody looked or proposed."""
-    order = (await ask_anchor(step.services, step)).order
     await step.services.rails.bridge.follower.outwait_the_quiet()
-    back = await refunds.seen(step.services, step, order, chosen)
+    word = await ask_anchor(step.services, step)
+    back = await refunds.seen(step.services, step, word.order, chosen)
     for payment in back.payments:
         await require_still_here(step.services, payment)
-    return order, back
+    return word, back
 
 
 def _still_away(step: PayoutStep) -> int:
@@ -127,6 +133,8 @@ def _require_funded(step: PayoutStep) -> None:
         raise CorridorError("no funding of its anchor is on record: it can only wait or be unwound")
 
 
-def _require_undelivered(order: Order | None) -> None:
-    if order is not None and order.stage is Stage.DELIVERED:
+def _require_undelivered(step: PayoutStep, word: AnchorsWord, unheard: bool) -> None:
+    if word.order is None and partner_state(step).get("order") and not unheard:
+        raise CorridorError("the anchor cannot be heard, and may have delivered: try again, or say --unheard")
+    if word.order is not None and word.order.stage is Stage.DELIVERED:
         raise CorridorError("the anchor now says that it delivered: resolve it as delivered")

@@ -57,4 +57,7 @@ def _way_back(step: PayoutStep) -> Movement:
     ruled, entries = step.result_of(REVIEW), Entries(step)
     movement = entries.bridge_refund(step.services.rails.bridge.treasury, ruled["came_back"])
     # Under the reference alone it would tell a restored database that the whole payout had come back.
-    return movement if ruled["whole"] else replace(movement, source_id=source_id(entries.terms.reference))
+    own_name = step.services.identities.digest(
+        "return", entries.terms.reference, step.input["given_back"]
+    ).hex()
+    return movement if ruled["whole"] else replace(movement, source_id=source_id(own_name))

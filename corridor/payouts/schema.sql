@@ -28,3 +28,14 @@ create table payout_evidence (
     fact text not null
 );
 create index on payout_evidence (payout_id);
+
+create table anchor_records (
+    record text collate "C" primary key,  -- the anchor's name, a slash, and its id for a person
+    recipient bigint not null
+);
+
+-- Where each anchor has asked to be paid. After a restore, this tells which one a forgotten funding went to.
+create table anchor_accounts (
+    account text collate "C" primary key,
+    anchor text not null
+);

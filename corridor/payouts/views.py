@@ -76,7 +76,7 @@ def _describe(app: Corridor, row: Any, saga: SagaView, its_return: SagaView | No
         "currency": terms.currency,
         "rate": "firm" if quote.get("id") or terms.min_receive else "indicative",
         "min_receive": terms.min_receive,
-        "expected_amount": quote.get("amount_out") or state.get("expected"),
+        "expected_amount": state.get("expected") or quote.get("amount_out"),
         "delivered_amount": (saga.steps[-1].result or {}).get("delivered_amount"),
         **_people(app, row),
         "anchor": terms.anchor,

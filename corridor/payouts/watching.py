@@ -13,11 +13,10 @@ from urllib.parse import urlsplit
 
 import structlog
 from sqlalchemy import text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from anchors import Order, Stage
-from bridge import BridgeError
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.payouts import refunds
@@ -58,7 +57,12 @@ _TAKE = """
     update payouts set watch_at = clock_timestamp() + interval '1 min' where id = any(array(
         select id from payouts where watch_at <= now()
         order by watch_at limit :most for no key update skip locked
-    )) returning id::text, watch_at, return_id::text, given_back, now()
+    )) returning id::text, watch_at, return_id::text, given_back, now(), exists (
+        select from movements m where m.key = concat_ws(':', payouts.id, 'partner.payout', 'funding') and (
+            exists (select from stellar_payments where claim = 'suspense' and memo = m.memo) or
+            exists (select from stellar_payments where claim = 'suspense' and receiver_id = substr(m.tag, 8))
+        )
+    ) as is_named  -- by money in suspense
 """
 _NEXT = """
     update payouts p set watch_at = now() + make_interval(secs => n.seconds)
@@ -80,8 +84,8 @@ async def keep_watching(app: Corridor) -> None:
         await asyncio.sleep(app.settings.deposit_poll_seconds)
         try:
             await look_at_those_due(app)
-        except DBAPIError as error:
-            log.warning("could not watch payouts", error=type(error.orig).__name__)
+        except SQLAlchemyError as error:
+            log.warning("could not watch payouts", error=type(error).__name__)
 
 
 async def look_at_those_due(app: Corridor) -> None:
@@ -96,7 +100,7 @@ async def look_at_those_due(app: Corridor) -> None:
         if not due:
             return
         facts: list[dict[str, str]] = []
-        looks = (_look(app, row, sagas[row.id], sagas.get(row.return_id), facts) for row in due)
+        looks = (_look_or_later(app, row, sagas, facts) for row in due)
         pauses = await asyncio.gather(*looks)
         async with app.database.begin() as connection:
             await query(connection, _LEARN, facts)
@@ -130,6 +134,16 @@ async def evidence_of(connection: AsyncConnection, payout_id: str) -> list[dict[
     return [dict(each) for each in (await connection.execute(sql, {"id": payout_id})).mappings()]
 
 
+async def _look_or_later(
+    app: Corridor, row: Any, sagas: Mapping[str, SagaView], facts: list[dict[str, str]]
+) -> float | None:
+    try:
+        return await _look(app, row, sagas[row.id], sagas.get(row.return_id), facts)
+    except Exception as error:  # One payout's trouble must not stop the worker.
+        log.warning("could not look at a payout", payout_id=row.id, error=type(error).__name__)
+        return pause_after(app.settings.deposit_poll_seconds, _age(sagas[row.id], row.now))
+
+
 async def _look(
     app: Corridor, row: Any, payout: SagaView, its_return: SagaView | None, facts: list[dict[str, str]]
 ) -> float | None:
@@ -137,11 +151,8 @@ async def _look(
     shortest = app.settings.deposit_poll_seconds
     if payout.status is Status.RUNNING:
         await app.engine.signal(payout.id)
-        return (
-            None
-            if "funded_at" not in payout.state_of(PARTNER)
-            else pause_after(shortest, _age(payout, row.now))
-        )
+        # The end of its step has it watched again. But one that is not waiting may be ending just now.
+        return None if payout.waiting_for else shortest
     open_case = next(
         (each for each in (payout, its_return) if each and each.status is not Status.COMPLETED), None
     )
@@ -152,12 +163,11 @@ async def _look(
         return None
     again = pause_after(shortest, _age(open_case or payout, row.now))
     payout = replace(payout, input=payout.input | {"given_back": row.given_back})
-    try:
-        order = (await ask_anchor(app, payout, insist=False)).order
+    order, back, word = (await ask_anchor(app, payout, insist=False)).order, 0, None
+    # Most looks find a delivery that stands, and cost no more than the question.
+    if open_case or row.is_named or order is None or order.refunded or order.stage is not Stage.DELIVERED:
         back = (await refunds.seen(app, payout, order)).amount
         word = printable((await app.details.of(payout.id)).redact(said(order))) if order else None
-    except (BridgeError, CorridorError):
-        return again
     if open_case:
         learned = {"anchor": word, "refunds": f"{format_amount(back)} has come back" if back else None}
         facts += [
@@ -170,7 +180,7 @@ async def _look(
         await _open_return(app, payout, its_return, order, back, word)
         return shortest
     age, window = _age(payout, row.now), payout.input["return_seconds"]
-    if order is None and payout.state_of(PARTNER)["order"] and age < 2 * window:
+    if order is None and payout.state_of(PARTNER).get("order") and age < 2 * window:
         return again
     return next((window * part - age for part in (FIRST_LOOK, 0.1, 1) if window * part > age), None)
 

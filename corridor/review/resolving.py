@@ -42,6 +42,7 @@ class Resolve(Action):
     resolution: str
     ids: Sequence[str]
     refunds: Sequence[str] = ()  # Payments or transactions, for a refund that does not name its payout.
+    unheard: bool = False  # Bear a loss although the anchor cannot be asked whether it delivered.
     since: dict[str, str] = field(default_factory=dict, repr=False)  # When each came to wait, as it was seen.
 
     async def needs_second_person(self, app: Corridor) -> bool:
@@ -113,9 +114,9 @@ class Resolve(Action):
             case Resolution.DELIVERED, (terms.PARTNER | returns.REVIEW):
                 return await resolutions.delivered(step, self.refunds)
             case Resolution.REFUNDED, (terms.PARTNER | returns.REVIEW):
-                return await resolutions.refunded(step, self.refunds)
+                return await resolutions.refunded(step, self.refunds, unheard=self.unheard)
             case Resolution.WRITE_OFF, (terms.PARTNER | returns.REVIEW):
-                return await resolutions.written_off(step)
+                return await resolutions.written_off(step, unheard=self.unheard)
             case _, returns.REVIEW:
                 raise CorridorError(
                     "a return is watched until it is resolved as refunded, written off or delivered"

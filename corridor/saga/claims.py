@@ -8,7 +8,7 @@ from datetime import datetime
 from uuid import uuid4
 
 import structlog
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from corridor.saga.commits import Committer
@@ -146,6 +146,6 @@ class Claims:
                 try:
                     async with self._database.connect() as connection:
                         await query(connection, _RENEW, self._lease_seconds, list(lasting))
-                except DBAPIError as error:
-                    log.warning("could not renew leases", error=type(error.orig).__name__)
+                except SQLAlchemyError as error:
+                    log.warning("could not renew leases", error=type(getattr(error, "orig", error)).__name__)
         self._renewing = None

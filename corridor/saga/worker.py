@@ -6,7 +6,7 @@ from typing import Any
 
 import psycopg
 import structlog
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import SQLAlchemyError
 
 from corridor.saga.engine import Engine
 from corridor.saga.lease import Lease
@@ -73,8 +73,8 @@ class Worker:
         room_for_new = min((self._concurrency + 1) // 2 - len(self._driving), room)
         try:
             leases, next_in = await self._engine.claims.take(room, most_new=room_for_new)
-        except DBAPIError as error:
-            log.warning("could not claim sagas", error=type(error.orig).__name__)
+        except SQLAlchemyError as error:
+            log.warning("could not claim sagas", error=type(getattr(error, "orig", error)).__name__)
             return self._poll_seconds
         for lease in leases:
             task = asyncio.create_task(self._engine.drive(lease, lambda: self._stopping))
@@ -85,7 +85,7 @@ class Worker:
         return None if next_in is None else min(max(next_in, _SHORTEST_PAUSE_SECONDS), self._poll_seconds)
 
     async def _is_idle(self) -> bool:
-        with contextlib.suppress(DBAPIError):
+        with contextlib.suppress(SQLAlchemyError):
             return not await self._engine.claims.any_for_workers()
         return False
 
@@ -101,7 +101,7 @@ class Worker:
     async def _evict_frozen(self) -> None:
         while True:
             await asyncio.sleep(_EVICTION_SECONDS)
-            with contextlib.suppress(DBAPIError):
+            with contextlib.suppress(SQLAlchemyError):
                 await self._engine.claims.evict_frozen()
 
     async def _listen(self) -> None:

@@ -29,13 +29,13 @@ async def test_nothing_about_a_person_is_stored_in_the_clear(world, monkeypatch)
     assert paid["metadata"] == {"note": "for rent"}
 
     await world.reopen()
-    said = {"error": "PRIVATE PERSON does not own 723123456682660854"}
+    said = {"error": "PRIVATE PERSON does not own 723123456682660854, last_name Person"}
     orders = await world.proxy_orders("mxn", monkeypatch)
     orders.intercept = lambda request, forward: (
         asyncio.sleep(0, web.json_response(said, status=400)) if request.method == "POST" else forward()
     )
     refused = await world.pay(name="Private Person")
-    assert "*** does not own ***" in refused["reason"]
+    assert "*** does not own ***, last_name ***" in refused["reason"]
     stored = (await everything_stored(world)).lower()
     assert paid["id"] in stored
     assert [

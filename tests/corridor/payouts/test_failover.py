@@ -1,17 +1,20 @@
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from anchors import Anchor
+from anchors.sep12 import Customers
 from corridor import anchor_gate, settings
 from corridor.payouts.quotes import get_quote
 from corridor.routes import AnchorSettings
 from corridor.saga import Worker
 from examples.partner import Partner
 from ledger import UNIT, Kind
+from tests.proxy import saying
 from tests.waiting import until
 
 BOTH = {"anchors": ["sandbox-mxn", "sandbox-mxn-backup"]}
@@ -108,6 +111,7 @@ async def test_an_anchor_has_no_more_than_its_cap_and_the_rest_goes_on_or_waits(
 async def test_a_failing_anchor_is_left_alone_for_a_while(world, monkeypatch):
     monkeypatch.setattr(anchor_gate, "_FIRST_PAUSE_SECONDS", 3600)
     await world.reopen()
+    world.sandbox.anchors["mxn"].offers_quotes = False
     orders = await world.proxy_orders("mxn", monkeypatch)
     orders.intercept = answering(503, {})
     one = await world.create(amount="1")
@@ -169,3 +173,41 @@ async def test_a_payout_goes_through_the_example_adapter_that_the_file_names(wor
         assert (await world.pay("own"))["outcome"] == "delivered"
     assert await world.stellar.balance(account, "USDC") == "1100.0000000"
     await world.assert_books_are_true()
+
+
+async def test_no_other_anchor_is_tried_once_one_has_said_that_it_delivered(world, monkeypatch):
+    await world.reopen(BOTH)
+    orders = await world.proxy_orders("mxn", monkeypatch)
+    orders.intercept = saying(status="completed")
+    payout_id = (await world.pay())["id"]
+    orders.intercept = answering(503, {})
+    assert await world.resolve(payout_id, "wait") is None
+    assert ((await world.payout(payout_id))["status"], await world.sent()) == ("manual_review", [])
+
+
+async def test_an_anchor_that_ignores_memos_pays_nobodys_money_to_the_first_recipient(world, monkeypatch):
+    for name in ("_ask", "_store"):
+        monkeypatch.setattr(Customers, name, as_memo_one(getattr(Customers, name)))
+    assert (await world.pay(name="First Person"))["outcome"] == "delivered"
+    await world.reopen()  # Another process.
+    assert "the record of another recipient" in (await world.pay(name="Second Person"))["reason"]
+    assert len(world.deliveries()) == 1
+
+
+def as_memo_one(method):
+    return lambda self, party, *rest: method(self, replace(party, memo=1), *rest)
+
+
+async def test_payouts_that_wait_for_room_open_no_orders_and_ask_nothing(world, monkeypatch):
+    await world.change_anchors(max_outstanding=100 * UNIT)
+    await world.reopen(BOTH)
+    orders = await world.proxy_orders("mxn", monkeypatch)
+    for _ in range(2):
+        await world.pay(name="Test Fail")
+    orders.requests.clear()
+    payout_id = await world.create()
+    for _ in range(3):
+        await world.app.engine.signal(payout_id)
+        await world.app.engine.run(payout_id, wait=False)
+    assert "at its cap" in (await world.payout(payout_id))["waiting_for"]
+    assert (orders.requests, len(world.sandbox.anchors["mxn-backup"].orders())) == ([], 1)

@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from bridge import Unavailable
 from corridor.errors import CorridorError
 from corridor.payouts.cancelling import cancel_payout
+from corridor.payouts.quotes import get_quote
 from corridor.setup import open_accounts
 from corridor.treasury.actions import Return, Sweep, TopUp, Withdraw
 from corridor.treasury.corrections import Assign, BookOutside
@@ -273,3 +274,15 @@ async def test_a_forgotten_payment_from_the_escrow_ends_the_quiet_only_once_its_
     await world.resolve((await world.pay("ngn", key="k"))["id"], "delivered")
     assert ((await world.move(sweep))["status"], len(await world.sent())) == ("completed", 2)
     await world.assert_books_are_true()
+
+
+async def test_a_paid_quote_is_replayed_after_it_has_expired(world, soon):
+    world.sandbox.anchors["mxn"].quote_seconds = 3
+    token = (await get_quote(world.app, route="mxn", amount="100"))["quote"]
+    assert (await world.pay(key="k", quote=token))["outcome"] == "delivered"
+    await asyncio.sleep(3)
+    await soon()
+    assert ((await world.pay(key="k", quote=token))["status"], len(await world.sent())) == (
+        "manual_review",
+        1,
+    )

@@ -1,18 +1,19 @@
 """What comes back from an anchor, and what is learned while nobody acts."""
 
 import asyncio
-import json
 
 import pytest
+import stellar_sdk as sdk
 from aiohttp import web
 
 from anchors import Refused
+from corridor.payouts import refunds
 from corridor.payouts.watching import look_at_those_due, receive_callback
 from corridor.review.evidence import show_review
 from corridor.review.queue import list_reviews
 from corridor.treasury.actions import TopUp
 from ledger import Kind
-from tests.proxy import serving
+from tests.proxy import saying, serving
 from tests.waiting import until
 from tests.world import kinds
 
@@ -26,15 +27,6 @@ async def watched(world, payout_id, accept):
         return await world.payout(payout_id)
 
     return await until(look, accept)
-
-
-def saying(**changes):
-    async def intercept(request, forward):
-        body = json.loads((reply := await forward()).body)
-        body.get("transaction", {}).update(changes)
-        return web.json_response(body, status=reply.status)
-
-    return intercept
 
 
 async def test_500_sent_and_470_back_is_a_cost_of_30(world):
@@ -191,3 +183,47 @@ async def test_a_callback_only_prompts_a_look(world, route):
     assert await world.sql("select watch_at <= now() from payouts") == [(True,)]
     await world.work()
     assert (await world.payout(paid["id"]), kinds(paid)[-1]) == (paid, "delivered")
+
+
+async def test_refunds_that_share_a_transaction_go_each_to_its_own_payout(world, monkeypatch):
+    payouts = [await world.pay(name="Test Fail") for _ in range(2)]
+    payments = [sdk.Payment(world.treasury, world.stellar.usdc, amount) for amount in ("60", "10")]
+    batch = (await world.stellar.send(world.sandbox.anchors["mxn"].keypair, *payments))["hash"]
+    await world.reopen()
+    orders = await world.proxy_orders("mxn", monkeypatch)
+    assert "has 2 payments" in await world.resolve(payouts[0]["id"], "refunded", refunds=[batch])
+    for payout, amount in zip(payouts, ("10", "60"), strict=True):
+        orders.intercept = saying(status="completed", refunds={"payments": [{"id": batch, "amount": amount}]})
+        assert await world.resolve(payout["id"], "delivered") is None
+        assert (await world.payout(payout["id"]))["entries"][2]["credits"] == {
+            "available:acme": f"{amount}.0000000"
+        }
+    assert await world.booked(Kind.SUSPENSE) == ZERO
+
+
+async def test_no_loss_is_borne_while_the_anchor_cannot_be_heard_unless_a_person_says_so(world):
+    payout_id = (await world.pay(name="Test Fail"))["id"]
+    world.sandbox.anchors["mxn"].down = True
+    assert "cannot be heard" in await world.resolve(payout_id, "write_off")
+    assert await world.resolve(payout_id, "write_off", unheard=True) is None
+
+
+async def test_a_delivery_on_credit_that_bounces_is_undone_without_a_loss(world, monkeypatch):
+    orders = await world.proxy_orders("mxn", monkeypatch)
+    orders.intercept = saying(status="completed")
+    payout_id = (await world.pay())["id"]
+    assert await world.resolve(payout_id, "delivered") is None
+    orders.intercept = saying(status="error")
+    await world.sql("update payouts set watch_at = now()")
+    await world.work()
+    assert await world.resolve(payout_id, "write_off") is None
+    assert (await world.funds(), await world.booked(Kind.LOSSES)) == (UNTOUCHED, ZERO)
+    assert await world.booked(Kind.ANCHOR, "sandbox-mxn") == ZERO
+
+
+async def test_one_payout_that_cannot_be_looked_at_stops_no_worker(world, monkeypatch):
+    await world.pay(name="Test Fail")
+    await world.sql("update payouts set watch_at = now()")
+    monkeypatch.setattr(refunds, "seen", None)
+    await world.work()
+    assert await world.sql("select watch_at is not null from payouts") == [(True,)]

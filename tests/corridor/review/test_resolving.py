@@ -1,5 +1,4 @@
 import asyncio
-import json
 from base64 import b64decode
 
 import pytest
@@ -13,6 +12,7 @@ from corridor.review.resolving import Resolve
 from corridor.treasury.actions import Return, TopUp
 from corridor.treasury.corrections import Assign
 from ledger import Kind
+from tests.proxy import saying
 from tests.waiting import until
 from tests.world import kinds, statuses
 
@@ -30,16 +30,6 @@ async def assert_nothing_is_left_in_between(world):
 
 async def funding_memo(world, payout):
     return sdk.HashMemo(b64decode((await show_review(world.app, payout["id"]))["funded_to"]["memo"]))
-
-
-def saying(status):
-    async def intercept(request, forward):
-        reply = await forward()
-        if "transaction" in (body := json.loads(reply.body)):
-            body["transaction"]["status"] = status
-        return web.json_response(body, status=reply.status)
-
-    return intercept
 
 
 @pytest.mark.parametrize("route", ["mxn", "ngn"])
@@ -145,7 +135,7 @@ async def test_waiting_on_outlasts_the_failure_that_was_seen(world, monkeypatch)
     await world.app.engine.run(payout_id, wait=False)
     payout = await world.payout(payout_id)
     assert (payout["reason"], payout["waiting_for"]) == (None, "the anchor to deliver (it says error)")
-    orders.intercept = saying("completed")
+    orders.intercept = saying(status="completed")
     assert (await world.finish(payout_id))["outcome"] == "delivered"
     assert len(await world.sent()) == 1
 
@@ -154,7 +144,7 @@ async def test_waiting_on_outlasts_the_failure_that_was_seen(world, monkeypatch)
     ("resolution", "funds", "owed"), [("delivered", PAID, "-100.0000000"), ("unwind", UNTOUCHED, ZERO)]
 )
 async def test_an_anchor_that_claims_to_have_paid_unfunded(world, monkeypatch, resolution, funds, owed):
-    (await world.proxy_orders("mxn", monkeypatch)).intercept = saying("completed")
+    (await world.proxy_orders("mxn", monkeypatch)).intercept = saying(status="completed")
     payout = await world.pay()
     assert statuses(payout) == ["completed", "manual_review"]
     assert "no funding" in await world.resolve(payout["id"], "write_off")
