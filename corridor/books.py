@@ -138,7 +138,7 @@ async def _held_by_anchor(
     held = defaultdict(list)
     for each in await open_holds(connection, at):
         if each.is_payout and customer in (None, each.customer):
-            held[each.anchor or "(no order yet)", Asset(each.asset)].append(each.amount)
+            held[each.anchor or "(not funded)", Asset(each.asset)].append(each.amount)
     return sorted(held.items())
 
 

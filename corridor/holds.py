@@ -12,7 +12,7 @@ OPEN_SAGAS = """
 """
 # An entry's key begins with its saga's id.
 _NOW = f"""
-    select e.key, a.owner, a.asset, -p.amount as amount
+    select e.key, e.reference, a.owner, a.asset, -p.amount as amount
     from ({OPEN_SAGAS}) s
     join ledger_entries e on e.key > s.id || ':' and e.key < s.id || ';'
     cross join unnest(e.accounts, e.amounts) p (account_id, amount)
@@ -20,15 +20,21 @@ _NOW = f"""
     where not exists (select from ledger_entries where closes = e.key)
 """
 _THEN = """
-    select e.key, a.owner, a.asset, -p.amount as amount
+    select e.key, e.reference, a.owner, a.asset, -p.amount as amount
     from ledger_accounts a
     join ledger_postings p on p.account_id = a.id and p.amount < 0 and p.booked_at <= :at
     join ledger_entries e on e.id = p.entry_id
     where a.kind = 'hold'
       and not exists (select from ledger_entries where closes = e.key and booked_at <= :at)
 """
+# By the funding and not by the order, which a later failover would change for a period that is closed.
 _WITH_PAYOUTS = """
-    select left(held.key, 36), owner, asset, amount, p.id is not null, split_part(p.external_order, '/', 1)
+    select left(held.key, 36), owner, asset, amount, p.id is not null, (
+        select coalesce(nullif(a.owner, ''), split_part(p.external_order, '/', 1))
+        from ledger_entries e join ledger_accounts a on a.id = any(e.accounts)
+        where e.reference = held.reference and a.kind in ('anchor', 'sim:anchor')
+          and e.booked_at <= coalesce(cast(:at as timestamptz), 'infinity') limit 1
+    )
     from ({held}) held left join payouts p on p.id = substring(held.key from '^[0-9a-f-]{{36}}(?=:)')::uuid
 """
 
@@ -39,7 +45,7 @@ class Hold(NamedTuple):
     asset: str
     amount: int
     is_payout: bool
-    anchor: str | None  # None until an order is opened.
+    anchor: str | None  # None until it is funded.
 
 
 async def open_holds(connection: AsyncConnection, at: datetime | None = None) -> list[Hold]:

@@ -47,7 +47,10 @@ async def test_payouts_of_every_outcome_raise_no_break_while_they_run_or_after(w
         assert (report["status"], report["items"]) == ("clean", [])
         assert all(each["books"] == each["network"] for each in report["proof"])
     assert proved(report)["network"] == await world.stellar.balance(world.treasury, "USDC")
-    assert [each["payouts"] for each in report["open_payouts"]] == [1, 1]
+    assert {it["anchor"]: it["payouts"] for it in report["open_payouts"]} == {
+        "sandbox-mxn": 1,
+        "sandbox-ngn": 1,
+    }
     assert report["waiting"][0]["books"] == report["waiting"][0]["amount"] == (await world.funds())[1]
     assert {each["account"] for each in report["simulated"]} == {"sim:anchor", "sim:source"}
     assert await world.sql("select count(*) from ledger_entries") == entries
@@ -145,15 +148,16 @@ async def test_a_past_time_gives_the_same_figures_whatever_comes_after(world):
     address = sdk.MuxedAccount(world.treasury, (await world.customer("late")).deposit_id).account_muxed
     payer = await world.stellar.holder()
     await world.deposit(payer, "40", to=address)
+    unfunded = await world.create()
     month_end = datetime.now(UTC)
     await asyncio.sleep(1.1)  # Ledgers' times are in whole seconds.
     before = await reconcile(world.app, as_of=month_end)
     assert (proved(before)["books"], proved(before)["in_flight"]) == ("4800.0000000", "40.0000000")
-    assert [each["payouts"] for each in before["open_payouts"]] == [1]
+    assert [each["anchor"] for each in before["open_payouts"]] == ["(not funded)", "sandbox-mxn"]
     assert before["period"]["closed"]
 
     assert await world.resolve(in_review["id"], "write_off") is None
-    await world.pay()
+    await world.finish(unfunded)
     await pay_outside(world, "5")
     after = await reconcile(world.app, as_of=month_end, full=True)
     for name in ("ledger", "proof", "cover", "period", "open_payouts"):
