@@ -178,7 +178,7 @@ async def test_the_smoke_test_fails_when_horizon_shows_something_else(world):
 
     horizon.intercept = one_unit_short
     ran = await cli("smoke", horizon_url=horizon.url)
-    assert (ran.status, "holds 839.9999999 USDC on Stellar, and the books differ" in ran.out) == (1, True)
+    assert (ran.status, "the treasury 0.0000001 USDC less than the books" in ran.out) == (1, True)
 
 
 async def test_the_anchors_alone_serve_a_home_on_another_network(world, home):
