@@ -1,12 +1,14 @@
 """The promise, as a list of checks. Each takes the evidence and the trails, and yields what is wrong."""
 
 from collections import Counter
+from decimal import Decimal
 from typing import NamedTuple
 
 from tests.simulation.evidence import Account
-from tests.simulation.routes import decimal
+from tests.simulation.routes import QUOTE_FEE, decimal
 from tests.simulation.trails import follow
 
+_CENT = Decimal("0.01")
 _ENDED = {"settled": ("completed",), "released": ("compensated",), "open": ("manual_review", "stuck")}
 
 
@@ -36,13 +38,31 @@ def paid_twice(evidence, trails):
 def misdirected(evidence, trails):
     for trail in trails:
         for each in trail.payments:
-            if {each.sender, each.receiver} != {"treasury", trail.payee}:
+            if {each.sender, each.receiver} not in [{"treasury", payee} for payee in trail.payees]:
                 yield f"{trail} went from {each.sender} to {each.receiver} in {each.transaction}"
         for each in trail.deliveries:
             if each.recipient != trail.request.name:
                 yield f"{trail} was delivered to {each.recipient}"
-        if trail.far_fundings and len(trail.sent) <= len(trail.returned) and _far_side_has(trail):
-            yield f"{trail} is funded on the far side with nothing in escrow"
+        if trail.far_fundings and _far_side_has(trail) > max(_sum(trail.sent) - _sum(trail.returned), 0):
+            yield f"{trail} is funded on the far side with more than is in escrow"
+
+
+def funded_too_late(evidence, trails):
+    for trail in trails:
+        expiries = {each.memo: each.expires_at for each in trail.orders if each.expires_at}
+        for each in trail.sent:
+            if each.memo in expiries and each.closed_at >= expiries[each.memo]:
+                yield f"{trail} was funded after its quote had expired, in {each.transaction}"
+
+
+def below_the_price(evidence, trails):
+    for trail in trails:
+        for each in trail.deliveries if trail.request.amount in evidence.told.prices else ():
+            least = evidence.told.prices[trail.request.amount]
+            if each.withheld:  # The rest is owed at the same rate, in whole cents.
+                least -= least * each.withheld / (each.amount - QUOTE_FEE) + _CENT
+            if each.received < least:
+                yield f"{trail} delivered {each.received}, and its customer accepted no less than {least}"
 
 
 def unbalanced(evidence, trails):
@@ -74,14 +94,12 @@ def released_while_away(evidence, trails):
             if booked_away := trail.booked("anchor", "escrow", "bridge_payable", until=release):
                 yield f"{trail} was released with {decimal(booked_away)} still booked as away"
             lost = trail.booked("losses", until=release)
-            if trail.request.amount in evidence.told.written_off and lost == trail.request.amount:
-                continue
             back = [each for each in trail.returned if each.closed_at <= release.booked_at]
-            if lost:
+            if lost and lost not in _losses_decided(evidence, trail):
                 yield f"{trail} has a loss of {decimal(lost)} that nobody wrote off"
-            elif len(trail.sent) > len(trail.returned) or _far_side_has(trail):
+            elif _sum(trail.sent) - _sum(trail.returned) > lost or _far_side_has(trail) > lost:
                 yield f"{trail} was released, and its money has not come back"
-            elif len(trail.sent) > len(back):
+            elif _sum(trail.sent) - _sum(back) > lost:
                 yield f"{trail} was released before its money came back"
 
 
@@ -96,13 +114,22 @@ def given_back_while_away(evidence, trails):
     for trail in trails:
         if sum(amount for _, amount in trail.given_back) > trail.request.total * len(trail.settlements):
             yield f"{trail} gave its customer back more than it had cost"
-        for at, _ in trail.given_back:
-            if trail.far_fundings:
-                away = _far_side_has(trail)  # The escrow is ours, so that leg may follow.
-            else:
-                away = not any(each.closed_at <= at for each in trail.returned)
-            if away:
-                yield f"{trail} was given back to its customer before its money came back"
+        credited = 0
+        for entry, amount in trail.given_back:
+            credited += amount
+            lost = trail.booked("losses", until=entry)
+            covered = trail.came_back(by=entry.booked_at) + (
+                lost if lost in _losses_decided(evidence, trail) else 0
+            )
+            # The fee goes back only with the whole amount.
+            if credited > (trail.request.total if covered >= trail.request.amount else covered):
+                yield f"{trail} gave back {decimal(credited)}, with {decimal(covered)} back or written off"
+
+
+def kept_from_customer(evidence, trails):
+    for trail in trails:
+        if trail.settlements and (back := trail.came_back()) > sum(amount for _, amount in trail.given_back):
+            yield f"{trail} had {decimal(back)} come back after its delivery, and its customer has not got it"
 
 
 def false_cancellation(evidence, trails):
@@ -155,6 +182,8 @@ ALWAYS = [
     moved_twice,
     paid_twice,
     misdirected,
+    funded_too_late,
+    below_the_price,
     unbalanced,
     held_twice,
     released_while_away,
@@ -162,7 +191,14 @@ ALWAYS = [
     given_back_while_away,
     false_cancellation,
 ]
-AT_REST = [*ALWAYS, books_differ_from_network, wrong_customer_balance, unfinished, few_completed]
+AT_REST = [
+    *ALWAYS,
+    kept_from_customer,
+    books_differ_from_network,
+    wrong_customer_balance,
+    unfinished,
+    few_completed,
+]
 
 
 def check(evidence, checks):
@@ -180,10 +216,10 @@ def _outcome(evidence, trail):
     if trail.request.route is None:
         return f"withdrawal {_hold(trail)}"
     if trail.settlements:
-        return "returned" if trail.given_back else "delivered"
+        return "returned" if trail.bounced else "delivered"
     if not trail.releases:
         return "waiting for a person" if _status(evidence, trail) in _ENDED["open"] else "unfinished"
-    if trail.booked("losses", until=trail.releases[0]):
+    if trail.booked("losses", until=trail.releases[0]) == trail.request.amount:
         return "written off"
     if trail.funded:
         return "refunded"
@@ -191,7 +227,16 @@ def _outcome(evidence, trail):
 
 
 def _far_side_has(trail):
-    return any(each.refunded < each.amount for each in trail.far_fundings)
+    return sum(each.amount - each.refunded for each in trail.far_fundings)
+
+
+def _losses_decided(evidence, trail):
+    told, amount = evidence.told, trail.request.amount
+    return told.shortfalls.get(amount), amount if amount in told.written_off else None
+
+
+def _sum(payments):
+    return sum(each.amount for each in payments)
 
 
 def _hold(trail):

@@ -1,13 +1,25 @@
-"""Customers' programs: they make requests, cancel some, and repeat them after a restore."""
+"""Customers' programs: they make requests, cancel some, supply fields, and repeat them after a restore."""
 
 import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
 
 from corridor.errors import CorridorError
 from corridor.operators.decisions import decide
 from corridor.payouts.cancelling import cancel_payout
-from corridor.payouts.creation import PayoutRequest, create_payout
+from corridor.payouts.creation import PayoutRequest, create_payout, recipient_of
+from corridor.payouts.details import supply_details
+from corridor.payouts.quotes import get_quote
+from corridor.payouts.views import get_payout
 from corridor.treasury.actions import Withdraw
-from tests.simulation.routes import ROUTES, decimal
+from tests.simulation.routes import QUOTE_FEE, ROUTES, UNIT, decimal, stroops
+
+_FIELDS = {"birth_date": "1990-01-31", "email_address": "recipient@example.com"}
+_ASKING = (
+    "select id::text from sagas where wake_at is not null and starts_with(waiting_for, 'a person to supply')"
+)
+_LEEWAY = Decimal("0.995")  # Enough for the second anchor's rate, and too little for a rate that has moved.
 
 
 class Clients:
@@ -15,6 +27,7 @@ class Clients:
         self._simulation = simulation
         self._told = simulation.told
         self._ids = {}  # By amount.
+        self._payouts = {}  # Likewise, so that a repeat asks for the same price.
         self._safe = set(), set()  # What was accepted, and cancelled, before the latest backup began.
 
     async def send(self, requests):
@@ -30,6 +43,12 @@ class Clients:
         while answer == "pending":
             answer = await self._simulation.desk.call(self._cancel, amount)
         return answer
+
+    async def keep_supplying(self):
+        """Also in the calm, and again if a restore has forgotten the fields."""
+        while True:
+            await asyncio.sleep(3 * self._simulation.plan.ledger_seconds)
+            await self._simulation.desk.call(self._supply)
 
     def note_backup(self):
         self._safe = set(self._told.accepted), set(self._told.cancelled)
@@ -60,10 +79,48 @@ class Clients:
             withdraw = Withdraw(to=self._simulation.outside.wallet, **common)
             await self._simulation.desk.call(decide, None, withdraw, "the customer asked for it")
         else:
-            details = ROUTES[request.route].account
-            payout = PayoutRequest(route=request.route, name=request.name, **common, **details)
-            self._ids[request.amount] = await self._simulation.desk.call(create_payout, payout)
+            if request.amount not in self._payouts:
+                details = ROUTES[request.route].account(request.number)
+                payout = PayoutRequest(route=request.route, name=request.name, **common, **details)
+                self._payouts[request.amount] = await self._priced(request, payout)
+            self._ids[request.amount] = await self._simulation.desk.call(self._create, request.amount)
         self._told.accepted.add(request.amount)
+
+    async def _priced(self, request, payout):
+        if request.price == "min_receive":
+            anchor = self._simulation.outside.sandbox.anchors[ROUTES[request.route].anchors[0]]
+            least = round(anchor.terms.rate * _LEEWAY * (request.amount - QUOTE_FEE) / UNIT, 2)
+            self._told.prices[request.amount] = least
+            return replace(payout, min_receive=str(least))
+        if request.price == "quote":
+            with suppress(CorridorError):  # No anchor answers, so it goes without.
+                if (offer := await self._simulation.desk.call(_quote, payout))["quote"]:
+                    self._told.prices[request.amount] = Decimal(offer["receive"])
+                    return replace(payout, quote=offer["quote"])
+        return payout
+
+    async def _create(self, app, amount):
+        payout = self._payouts[amount]
+        try:
+            return await create_payout(app, payout)
+        except CorridorError as error:
+            if "the quote has expired" not in str(error):
+                raise
+        return await create_payout(
+            app, replace(payout, quote=None, min_receive=str(self._told.prices[amount]))
+        )
+
+    async def _supply(self, app):
+        async with app.database.connect() as connection:
+            asking = (await connection.exec_driver_sql(_ASKING)).scalars().all()
+        for payout_id in asking:
+            payout = await get_payout(app, payout_id)
+            if fields := {
+                name: each for name, each in _FIELDS.items() if name in str(payout["missing_fields"])
+            }:
+                with suppress(CorridorError):  # It has just ended.
+                    await supply_details(app, payout_id, recipient=fields)
+                    self._told.supplied.add(stroops(payout["amount"]))
 
     async def _cancel(self, app, amount):
         if amount not in self._ids or amount not in self._told.accepted:
@@ -77,3 +134,11 @@ class Clients:
         if answer != "pending":
             {"cancelled": self._told.cancelled, "too_late": self._told.too_late}[answer].add(amount)
         return answer
+
+
+async def _quote(app, payout):
+    route = app.settings.route(payout.route)
+    recipient = recipient_of(
+        app, payout.customer, route.method, route.country, payout.name, payout.account, payout.bank_code
+    )
+    return await get_quote(app, route=payout.route, amount=payout.amount, recipient_id=recipient.id)

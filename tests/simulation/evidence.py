@@ -7,6 +7,7 @@ from base64 import b64decode
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from typing import NamedTuple
 
 import psycopg
@@ -28,6 +29,15 @@ class Payment(NamedTuple):
     closed_at: float
     transaction: str
     receiver_id: str | None = None
+    memo: str | None = None
+
+
+class Order(NamedTuple):
+    anchor: str
+    amount: int
+    memo: str
+    opened_at: float
+    expires_at: float | None  # Its quote's.
 
 
 class FarFunding(NamedTuple):
@@ -38,8 +48,10 @@ class FarFunding(NamedTuple):
 class Delivery(NamedTuple):
     anchor: str
     recipient: str
-    amount: int
+    amount: int  # Its order's.
     at: float
+    received: Decimal = Decimal(0)  # In the recipient's currency.
+    withheld: int = 0  # Of the amount, to be refunded.
 
 
 class Account(NamedTuple):
@@ -66,6 +78,9 @@ class Told:
     cancelled: set = field(default_factory=set)
     too_late: set = field(default_factory=set)
     written_off: set = field(default_factory=set)
+    supplied: set = field(default_factory=set)
+    prices: dict = field(default_factory=dict)  # To the least that the recipient is to get.
+    shortfalls: dict = field(default_factory=dict)  # To what the operator let the anchor keep of a refund.
 
 
 @dataclass
@@ -78,6 +93,7 @@ class Evidence:
     entries: list[Entry]
     balances: dict  # As the database has stored them.
     sagas: dict  # Status, by id.
+    orders: list[Order] = field(default_factory=list)
 
 
 async def gather(outside, database_url, told):
@@ -87,7 +103,7 @@ async def gather(outside, database_url, told):
     names = {treasury: "treasury", escrow: "escrow", outside.wallet: "wallet"}
     names |= {anchor.account: f"anchor {name}" for name, anchor in outside.sandbox.anchors.items()}
 
-    of_treasury = await _feed(outside, treasury)
+    of_treasury = await _feed(outside, treasury, join="transactions")
     of_escrow = await _feed(outside, escrow, join="transactions")
     channels = {each["account"] for each in of_treasury if each.get("funder") == treasury}
     usdc = outside.sandbox.issuer.public_key
@@ -99,6 +115,7 @@ async def gather(outside, database_url, told):
             datetime.fromisoformat(each["created_at"]).timestamp(),
             each["transaction_hash"],
             each.get("to_muxed_id"),
+            each["transaction"].get("memo"),
         )
         for _, each in sorted({int(each["id"]): each for each in of_treasury + of_escrow}.items())
         if (each.get("asset_code"), each.get("asset_issuer")) == ("USDC", usdc)
@@ -112,12 +129,24 @@ async def gather(outside, database_url, told):
 
     orders = {order.id: order for order in outside.orders()}
     deliveries = [
-        Delivery(name, each.recipient, stroops(each.amount), orders[each.order_id].completed_at)
+        Delivery(
+            name,
+            each.recipient,
+            order.amount,
+            order.completed_at,
+            Decimal(each.amount_out),
+            order.amount - stroops(each.amount),
+        )
         for name, anchor in outside.sandbox.anchors.items()
         for each in anchor.deliveries()
+        for order in [orders[each.order_id]]
     ]
     far_fundings = await _read_far_side(outside, of_escrow, orders.values())
-    return Evidence(told, payments, far_fundings, deliveries, on_network, entries, balances, sagas)
+    opened = [
+        Order(each.anchor, each.amount, each.memo, each.started_at, each.expires_at)
+        for each in orders.values()
+    ]
+    return Evidence(told, payments, far_fundings, deliveries, on_network, entries, balances, sagas, opened)
 
 
 async def _read_journal(url):
@@ -153,7 +182,7 @@ async def _read_far_side(outside, of_escrow, orders):
     """It has no list, so it is asked about every reference that the network or an anchor has seen."""
     transactions = [each["transaction"] for each in of_escrow]
     references = {b64decode(each["memo"]).hex() for each in transactions if each["memo_type"] == "hash"}
-    off_hub = {route.anchor for route in ROUTES.values() if route.leaves_hub}
+    off_hub = {anchor for route in ROUTES.values() if route.leaves_hub for anchor in route.anchors}
     references |= {order.funding_id for order in orders if order.anchor in off_hub and order.funding_id}
     fundings = []
     for reference in references:

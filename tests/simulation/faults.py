@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 
 from tests.simulation import surges
 from tests.simulation.plan import WORKERS
-from tests.simulation.routes import UNIT
+from tests.simulation.routes import ROUTES, UNIT
 from tests.simulation.spoilers import SPOILERS
 from tests.simulation.wires import Reply, problem
 
@@ -38,6 +38,41 @@ async def rate_limit(run, wire):
 
 async def outage(run, anchor, seconds):
     await _answer_all(run, anchor, Reply(503), "anchor outage", seconds)
+
+
+async def outage_in_flight(run, anchor, seconds):
+    """An anchor goes down with its funding on the way. That arrives in the outage, or as it ends."""
+    account = run.outside.sandbox.anchors[anchor].account
+    async with _caught(run, "submissions", lambda amount, destination: destination == account) as holdup:
+        if holdup.amount is not None:
+            run.begin(outage(run, anchor, seconds))
+            await run.unless_calm(asyncio.sleep(seconds * run.dice.choice([0.3, 1])))
+            run.faults["late envelope in an outage"] += await holdup.deliver()
+
+
+async def shorten_quotes(run, anchor, seconds):
+    """Quotes last only seconds, until the funding of one is caught. That arrives just after its expiry."""
+    controls, earlier = run.outside.sandbox.anchors[anchor], set(run.told.requests)
+    holdup = run.hold_up("submissions", lambda amount, to: to == controls.account and amount not in earlier)
+    controls.quote_seconds = seconds
+    with suppress(TimeoutError):  # Behind a long line, no such quote may last until its turn.
+        await asyncio.wait_for(run.unless_calm(holdup.caught.wait()), 3 * seconds)
+    controls.quote_seconds = _USUAL_QUOTE_SECONDS
+    if holdup.amount is not None:
+        await asyncio.sleep(seconds)
+    run.faults["late envelope after its quote"] += await holdup.deliver()
+
+
+async def move_rate(run, anchor, percent, seconds):
+    controls = run.outside.sandbox.anchors[anchor]
+    step, made = controls.terms.rate * percent / 100, len(run.told.requests)
+    controls.rate += step
+    await run.unless_calm(asyncio.sleep(seconds))
+    controls.rate -= step
+    run.faults["rate move"] += any(
+        each.route and anchor in ROUTES[each.route].anchors
+        for each in list(run.told.requests.values())[made:]
+    )
 
 
 async def delay(run, wire, times, most_seconds):
@@ -137,6 +172,7 @@ async def restore(run, in_flight=0, stale_reads=0, cancel_share=0):
     await run.clients.replay(forgotten, cancel_share)
 
 
+_USUAL_QUOTE_SECONDS = 600
 _TOKENS = "select id::text, token::text from sagas where id = any(%s::uuid[])"
 
 

@@ -47,7 +47,7 @@ async def remove_the_fence(monkeypatch, database):
 
 async def wake_after_the_refusal(run):
     """A worker stalls while it opens an order. Another finds the anchor down, and refuses the payout."""
-    anchor, stalled = run.outside.wires["mxn"], asyncio.Event()
+    anchor, stalled = run.outside.wires["ngn-direct"], asyncio.Event()
 
     async def stall_then_fail(call):
         if stalled.is_set():
@@ -136,9 +136,9 @@ async def delay_the_way_back(run):
 MUTATIONS = {
     "fence": Mutation(
         remove_the_fence,
-        _plan("mxn", deadline_seconds=2),
+        _plan("ngn-direct", deadline_seconds=2),
         wake_after_the_refusal,
-        "released_while_away: request-1 (mxn, Some One) was released, and its money has not come back",
+        "released_while_away: request-1 (ngn-direct, Some One) was released, and its money has not come back",
     ),
     "slot rule": Mutation(
         remove_the_slot_rule,

@@ -11,9 +11,9 @@ from corridor.review.evidence import show_review
 from corridor.review.queue import list_reviews
 from corridor.review.resolving import Resolve
 from tests.simulation.checker import Violation
-from tests.simulation.routes import ROUTES, stroops
+from tests.simulation.routes import CAPPED, ROUTES, stroops
 
-_AT_ONCE = 10
+_AT_ONCE = 50
 _MOST_TRIES = 6
 
 
@@ -47,7 +47,7 @@ class Operators:
         ]
         if not reviews:
             return 0
-        orders = {order.funding_id: order for order in self._run.outside.orders() if order.funding_id}
+        orders = {order.funding_id or order.memo: order for order in self._run.outside.orders()}
         decisions = defaultdict(list)
         for start in range(0, len(reviews), _AT_ONCE):
             for shown in await asyncio.gather(*map(self._show, reviews[start : start + _AT_ONCE])):
@@ -75,21 +75,29 @@ class Operators:
     def _choose(self, shown, orders):
         first_look, dice = shown["id"] not in self._seen, self._run.dice
         self._seen.add(shown["id"])
-        if shown["resolutions"] in ([], ["retry"]):
+        if shown["resolutions"] in ([], ["retry"], ["wait"]):
             return next(iter(shown["resolutions"]), None)
         if "unwind" in shown["resolutions"]:
             return "wait" if first_look else "unwind"
         names = [shown["reference"], *(each["hash"] for each in shown["transactions"])]
         order = next((orders[each] for each in names if each in orders), None)
+        if order is None and (unseen := orders.get((shown.get("funded_to") or {}).get("memo"))):
+            order = unseen if unseen.recipient == "Test Unseen" or unseen.status == "expired" else None
         if order is None or order.refund_due:
             return None  # The anchor has yet to see the money, or to send it back.
         if order.status == "refunded":
+            if order.refund_fee:
+                self._run.told.shortfalls[order.amount] = order.refund_fee
             return "refunded"
-        if first_look and dice.random() < 0.2:
+        # Without the anchor's word, Corridor cannot tell a partial refund from a short one.
+        if first_look and not order.refund_id and dice.random() < 0.2:
             return dice.choice(["refunded", "unwind"])  # A slip, which Corridor has to refuse.
         if order.status == "completed":
             return "delivered"
-        if first_look and dice.random() < 0.2:
+        if order.status == "pending_customer_info_update" and shown.get("order"):
+            return "wait"  # The client has yet to be asked.
+        # One left at the capped anchor would use up its cap for good.
+        if first_look and order.anchor != CAPPED and dice.random() < 0.2:
             self._left_waiting.add(shown["id"])
             return None
         return "wait" if first_look and dice.random() < 0.3 and shown["order"] else "write_off"

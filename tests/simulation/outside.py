@@ -10,7 +10,7 @@ import stellar_sdk as sdk
 from corridor.sandbox.server import Sandbox
 from tests.corridor.sandbox.client import Client
 from tests.simulation.replica import Replica
-from tests.simulation.routes import FEE, ROUTES, decimal
+from tests.simulation.routes import CAPPED, FEE, QUOTING, ROUTES, decimal
 from tests.simulation.wires import Wire
 
 MOST_OPERATIONS = 100  # In one transaction.
@@ -42,6 +42,7 @@ class Outside:
                 self.wires[name] = wire = await enter(Wire(f"http://{anchor.domain}").running())
                 # As behind any reverse proxy, the anchor publishes and signs for the proxy's address.
                 anchor.domain = anchor._login._domain = wire.domain
+                anchor.offers_quotes = name in QUOTING
             self.replica = Replica(self.wires["horizon"])
             self.rivals = await self.stellar.accounts(rivals)
             self.wallet = (await self.stellar.holder("1")).public_key  # Where customers withdraw to.
@@ -50,20 +51,27 @@ class Outside:
     def settings(self):
         """Corridor's, as they would be written in its files."""
         plan, sandbox = self._plan, self.sandbox
+        anchors = {
+            name: {"home_domain": each.domain, "protocol": each.protocol}
+            for name, each in sandbox.anchors.items()
+        }
+        anchors[CAPPED]["max_outstanding"] = decimal(plan.cap)
         return {
             "horizon_url": self.wires["horizon"].url,
             "far_side_url": self.wires["far side"].url,
             "network_passphrase": sandbox.network_passphrase,
             "assets": {"USDC": sandbox.issuer.public_key},
-            "anchors": {name: {"home_domain": each.domain} for name, each in sandbox.anchors.items()},
+            "anchors": anchors,
             "routes": {
                 name: {
                     "asset": "USDC",
                     "currency": route.currency,
-                    "anchor": route.anchor,
+                    "anchors": list(route.anchors),
                     "fee": decimal(FEE),
                     "leaves_hub": route.leaves_hub,
                     "deadline_seconds": plan.deadline_seconds,
+                    # Off the hub no payment prompts a look, so the first has to come within the run.
+                    "return_seconds": 600 if route.leaves_hub else 7 * 24 * 3600,
                 }
                 for name, route in ROUTES.items()
             },

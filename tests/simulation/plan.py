@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 from random import Random
 
-from tests.simulation.routes import FEE, ROUTES, UNIT
+from tests.simulation.routes import ANCHORS, FEE, QUOTING, ROUTES, UNIT
 
 CUSTOMERS = ("acme", "birch", "cobalt", "delta")
 WORKERS = 3
 MOST_PAYOUTS = 50_000  # A request's number has to fit below the fee's last digit.
 
-_AWKWARD_NAMES = ("Test Refuse", "Test Refuse", "Test Fail", "Test Refund", "Test Silent", "Test Return")
+_AWKWARD_NAMES = [
+    f"Test {each}"
+    for each in (
+        *("Refuse", "Refuse", "Fail", "Silent", "Unseen", "Info", "Update", "Processing"),
+        *("Refund", "Short", "Partial", "Return", "Return"),
+    )
+]
 _PAYOUTS_PER_DECK = 2500
 
 
@@ -23,6 +29,7 @@ class Request:
     name: str = "Some One"
     units: int = 5
     cancel_after: float | None = None  # Seconds.
+    price: str | None = None  # How the customer fixes one: by "quote" or by "min_receive".
 
     @property
     def key(self):
@@ -60,6 +67,11 @@ class Plan:
     lease_seconds: float = 1.5
     deadline_seconds: float = 5
 
+    @property
+    def cap(self):
+        """On what one anchor may have of ours: a few payouts' worth, and more than any one."""
+        return max(15 * self.window, 750) * UNIT
+
 
 def plan_for(seed, payouts):
     dice = Random(seed)
@@ -84,9 +96,12 @@ def _workload(dice, payouts):
             number,
             dice.choice(CUSTOMERS),
             route,
-            name=dice.choice(_AWKWARD_NAMES) if dice.random() < 0.1 else f"Recipient {number}",
+            name=dice.choice(_AWKWARD_NAMES) if dice.random() < 0.14 else f"Recipient {number}",
             units=dice.randint(1, 500),
             cancel_after=round(dice.random() ** 2, 2) if route and dice.random() < 0.04 else None,
+            price=dice.choice(["quote", "min_receive", None, None])
+            if route and ROUTES[route].quotes
+            else None,
         )
         for number, route in enumerate(routes, start=1)
     ]
@@ -118,9 +133,8 @@ def _deck(dice, burst):
     def some():
         return dice.randint(burst // 2 + 1, burst)
 
-    anchors = sorted({route.anchor for route in ROUTES.values()})
     for fault in ("lost request", "lost reply", "504"):
-        for wire in ("submissions", "far side", *anchors):
+        for wire in ("submissions", "far side", *ANCHORS):
             yield "spoil", {"wire": wire, "fault": fault, "times": some()}
         # Few, since one failed reading sends every saga that shared it to sleep.
         yield "spoil", {"wire": "horizon", "fault": fault, "times": dice.randint(1, 3)}
@@ -135,8 +149,15 @@ def _deck(dice, burst):
     for bid in (dice.randint(200, 9000), dice.randint(20_000, 90_000)):  # Below our cap, and above it.
         yield "surge", {"bid": bid, "ledgers": dice.randint(3, 7)}
     yield "rate_limit", {"wire": "horizon"}
-    yield "rate_limit", {"wire": dice.choice(["far side", *anchors])}
-    yield "outage", {"anchor": dice.choice(anchors), "seconds": seconds(0.5, 3)}
+    yield "rate_limit", {"wire": dice.choice(["far side", *ANCHORS])}
+    yield "outage", {"anchor": dice.choice(ANCHORS), "seconds": seconds(0.5, 3)}
+    yield "outage_in_flight", {"anchor": ROUTES["mxn"].anchors[0], "seconds": seconds(3, 7)}
+    for anchor in QUOTING:
+        yield "shorten_quotes", {"anchor": anchor, "seconds": seconds(3, 4)}
+        yield (
+            "move_rate",
+            {"anchor": anchor, "percent": dice.choice([-2, -1, 1, 2]), "seconds": seconds(1, 4)},
+        )
     for _ in range(2):
         yield "crash", {"worker": dice.randrange(WORKERS)}
         yield "stall", {"worker": dice.randrange(WORKERS), "leases": seconds(1.2, 2)}

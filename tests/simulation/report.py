@@ -1,7 +1,7 @@
 """What came of a run, and how that is printed."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tests.simulation.plan import MOST_PAYOUTS, Plan
 
@@ -15,6 +15,7 @@ class Report:
     faults: Counter
     violations: list
     seconds: float
+    paths: Counter = field(default_factory=Counter)
 
     @property
     def payouts(self):
@@ -42,6 +43,8 @@ def figures(reports, seconds):
         [
             *_table("Payouts", outcomes - withdrawals),
             *_table("Withdrawals", withdrawals),
+            "Payouts that met",
+            *_table("", sum((each.paths for each in reports), Counter()))[1:],
             *_table("Faults", faults),
             _row("Violations", sum(len(each.violations) for each in reports)),
             _row("Seconds", round(seconds)),

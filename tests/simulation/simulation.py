@@ -10,6 +10,7 @@ from random import Random
 import structlog
 
 from corridor.customers import create_customer
+from corridor.payouts.watching import look_at_those_due
 from corridor.settings import Settings
 from corridor.setup import open_accounts
 from tests.simulation import checker, faults, reconciling
@@ -21,6 +22,7 @@ from tests.simulation.holdups import Holdup
 from tests.simulation.operators import Operators
 from tests.simulation.outside import Outside
 from tests.simulation.plan import CUSTOMERS, WORKERS
+from tests.simulation.reach import paths_taken
 from tests.simulation.report import Report
 from tests.simulation.routes import UNIT
 from tests.simulation.workers import Worker
@@ -29,6 +31,7 @@ _PATIENCE_SECONDS = 120  # With nothing booked for this long, Corridor is taken 
 _PROGRESS = """
     select (select count(*) from sagas where wake_at is not null), (select max(id) from ledger_entries)
 """
+_HASTEN_LOOKS = "update payouts set watch_at = now() where watch_at is not null and key = any(%s)"
 
 
 async def simulate(plan, folder, database_url, script=None):
@@ -47,7 +50,14 @@ async def simulate(plan, folder, database_url, script=None):
     at_rest = checker.check(evidence, checker.AT_REST)
     violations = run.violations + at_rest + reconciling.disagreements(reconciliation, evidence, at_rest)
     violations += [checker.Violation("mishap", each) for each in run.mishaps]
-    return Report(plan, checker.outcomes(evidence), +run.faults, violations, time.monotonic() - started)
+    return Report(
+        plan,
+        checker.outcomes(evidence),
+        +run.faults,
+        violations,
+        time.monotonic() - started,
+        paths_taken(evidence),
+    )
 
 
 class Run:
@@ -80,6 +90,9 @@ class Run:
             await self.database.migrate()
             await self.start_corridor(workers=0)
             await self._open_for_business()
+            supplying = asyncio.create_task(self.clients.keep_supplying())
+            supplying.add_done_callback(self._ended)
+            stack.callback(supplying.cancel)
             yield self
 
     async def play(self):
@@ -115,6 +128,7 @@ class Run:
             await self.wait_until(lambda under_way: under_way == 0)
             await self.outside.ledgers(5)  # Whatever was queued has landed, or been dropped.
             refunds_to_come = any(order.refund_due for order in self.outside.orders())
+            await self._look_at_refunded()
             if not await self.operators.review() and not refunds_to_come and not await self._under_way():
                 break
         await self.desk.call(lambda app: app.rails.bridge.follower.catch_up())
@@ -183,6 +197,14 @@ class Run:
             await self.deposit(name, 3 * needed + UNIT)
         await self.desk.call(lambda app: app.rails.bridge.follower.catch_up())
         self.outside.sandbox.ledger_seconds = self.plan.ledger_seconds
+
+    async def _look_at_refunded(self):
+        """As if the time had come for the next look, where Corridor has one planned."""
+        keys = [self.told.requests[each.amount].key for each in self.outside.orders() if each.refund_id]
+        await self.desk.call(lambda app: app.rails.bridge.follower.catch_up())
+        await self.database.rows(_HASTEN_LOOKS, keys)
+        await self.desk.call(look_at_those_due)
+        await self.outside.ledgers(2)  # A worker may have taken some of them.
 
     async def _under_way(self):
         async def read(app):

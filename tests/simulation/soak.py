@@ -6,10 +6,11 @@ import logging
 import multiprocessing
 import secrets
 import shutil
+import signal
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import uvloop
@@ -37,35 +38,80 @@ def main():
     rounds = -(-options.payouts // options.round)
     sizes = {options.seed + each: (options.payouts + each) // rounds for each in range(rounds)}
     print(f"{options.payouts:,} payouts, with seeds {min(sizes)} to {max(sizes)}", flush=True)
-    started, reports = time.monotonic(), []
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(options.at_once, spawn, max_tasks_per_child=1) as pool:
-        for done in as_completed([pool.submit(_run_round, *each) for each in sizes.items()]):
-            report, folder = done.result()
-            reports.append(report)
-            print(
-                f"seed {report.plan.seed}: {report.payouts:,} payouts, {report.faults.total():,} faults, "
-                f"{len(report.violations)} violations, {report.seconds:.0f} s",
-                flush=True,
-            )
-            if report.violations:
-                print(f"{report.failure()}\nIts database, sandbox and log are kept in {folder}", flush=True)
-    print(f"\n{figures(reports, time.monotonic() - started)}")
-    return 1 if any(each.violations for each in reports) else 0
+    started, reports, signals = time.monotonic(), [], []
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda number, frame: signals.append(number))
+    waiting, running = list(sizes.items()), {}
+    try:
+        while (waiting or running) and not signals:
+            while waiting and len(running) < options.at_once:
+                begun = Round(*waiting.pop(0))
+                running[begun.pipe] = begun
+            for pipe in wait(list(running), timeout=0.2):
+                if not signals and (report := running.pop(pipe).finish()):
+                    reports.append(report)
+    finally:
+        for each in running.values():
+            each.stop()
+            shutil.rmtree(each.folder)
+        if len(reports) < rounds:
+            print(f"\nOnly {len(reports)} of {rounds} rounds finished, and the figures are theirs")
+        print(f"\n{figures(reports, time.monotonic() - started)}", flush=True)
+    if signals:
+        return 128 + signals[0]
+    return 1 if len(reports) < rounds or any(each.violations for each in reports) else 0
 
 
-def _run_round(seed, payouts):
+class Round:
+    def __init__(self, seed, payouts):
+        spawn = multiprocessing.get_context("spawn")
+        self._seed, self.folder = seed, Path(tempfile.mkdtemp(prefix=f"corridor-soak-{seed}-"))
+        self.pipe, its_end = spawn.Pipe(duplex=False)
+        self._process = spawn.Process(target=_run_round, args=(seed, payouts, self.folder, its_end))
+        self._process.start()
+        its_end.close()
+
+    def finish(self):
+        """Print how it went. Returns its report, unless it died without one."""
+        kept = f"Its database, sandbox and log are kept in {self.folder}"
+        try:
+            report = self.pipe.recv()
+        except EOFError:
+            self.stop()
+            print(f"seed {self._seed}: it died without a report. {kept}", flush=True)
+            return None
+        self._process.kill()  # A worker's thread could keep it from exiting.
+        self._process.join()
+        print(
+            f"seed {self._seed}: {report.payouts:,} payouts, {report.faults.total():,} faults, "
+            f"{len(report.violations)} violations, {report.seconds:.0f} s",
+            flush=True,
+        )
+        if report.violations:
+            print(f"{report.failure()}\n{kept}", flush=True)
+        else:
+            shutil.rmtree(self.folder)
+        return report
+
+    def stop(self):
+        self._process.kill()
+        self._process.join()
+        with private_server(self.folder / "postgres"):  # Its server outlives it, until a last user leaves.
+            pass
+
+
+def _run_round(seed, payouts, folder, pipe):
+    signal.signal(
+        signal.SIGINT, signal.SIG_IGN
+    )  # Ctrl-C reaches every process, and the first stops the rest.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)  # Collecting at the usual rate is a large part of the cost.
-    plan, folder = plan_for(seed, payouts), Path(tempfile.mkdtemp(prefix=f"corridor-soak-{seed}-"))
     # The database driver has much to say about connections that a crash leaves behind.
     logging.basicConfig(filename=folder / "libraries.log")
     logging.captureWarnings(True)
     with private_server(folder / "postgres") as url:
-        report = uvloop.run(simulate(plan, folder, url))
-    if not report.violations:
-        shutil.rmtree(folder)
-    return report, folder
+        report = uvloop.run(simulate(plan_for(seed, payouts), folder, url))
+    pipe.send(report)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ async def test_a_seeded_run_keeps_the_promise(tmp_path, database_url):
     # Timing decides whether the last few kinds find anything to hit.
     assert len(report.faults) >= 15, figures([report], report.seconds)
     assert report.faults["restore"] >= 1
+    for path in ("failover", "lapsed quote", "return", "delivery at an accepted price", "fields supplied"):
+        assert report.paths[path], figures([report], report.seconds)
 
 
 def test_the_seed_decides_the_plan():

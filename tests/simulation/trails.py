@@ -1,4 +1,7 @@
-"""The evidence, sorted by request. Only the amount ties them together: Corridor's own links are not used."""
+"""The evidence, sorted by request. The amount ties it together, and the memo a refund to what it refunds.
+
+Corridor's own links are not used.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -13,6 +16,7 @@ class Trail:
     payments: list = field(default_factory=list)
     far_fundings: list = field(default_factory=list)
     deliveries: list = field(default_factory=list)
+    orders: list = field(default_factory=list)
     holds: list = field(default_factory=list)  # The entries that opened one.
     releases: list = field(default_factory=list)  # Those that closed one in the customer's favour.
     settlements: list = field(default_factory=list)  # Those that closed one in any other way.
@@ -23,12 +27,12 @@ class Trail:
         return f"{request.key} ({request.route or 'withdrawal'}, {request.name})"
 
     @property
-    def payee(self):
-        """Whom the treasury pays for it."""
+    def payees(self):
+        """Whom the treasury may pay for it."""
         if self.request.route is None:
-            return "wallet"
+            return ["wallet"]
         route = ROUTES[self.request.route]
-        return "escrow" if route.leaves_hub else f"anchor {route.anchor}"
+        return ["escrow"] if route.leaves_hub else [f"anchor {each}" for each in route.anchors]
 
     @property
     def sent(self):
@@ -50,13 +54,23 @@ class Trail:
 
     @property
     def given_back(self):
-        """When, and how much, the customer was credited other than by a release: as after a bounce."""
+        """By which entry, and how much, the customer was credited other than by a release."""
         return [
-            (entry.booked_at, -amount)
+            (entry, -amount)
             for entry in self.entries
             for account, amount in entry.postings
             if account.kind == "available" and amount < 0 and entry not in self.releases
         ]
+
+    @property
+    def bounced(self):
+        return sum(amount for _, amount in self.given_back) >= self.request.amount
+
+    def came_back(self, by=float("inf")):
+        """From its anchor. The far side does not say when."""
+        if self.far_fundings:
+            return sum(each.refunded for each in self.far_fundings)
+        return sum(each.amount for each in self.returned if each.closed_at <= by)
 
     def booked(self, *kinds, until):
         """Debits less credits on accounts of these kinds, up to and including an entry."""
@@ -74,12 +88,12 @@ def follow(evidence):
     trails = {amount: Trail(request) for amount, request in evidence.told.requests.items()}
     strays = []
     moved = [each for each in evidence.payments if each.receiver_id not in evidence.told.deposit_ids]
-    for name, records in (
-        ("payments", moved),
-        ("far_fundings", evidence.far_fundings),
-        ("deliveries", evidence.deliveries),
-    ):
-        for each in records:
+    sent = {each.memo: each.amount for each in moved if each.sender == "treasury" and each.memo}
+    for each in moved:
+        amount = sent.get(each.memo, each.amount) if each.receiver == "treasury" else each.amount
+        (trails[amount].payments if amount in trails else strays).append(each)
+    for name in ("far_fundings", "deliveries", "orders"):
+        for each in getattr(evidence, name):
             (getattr(trails[each.amount], name) if each.amount in trails else strays).append(each)
 
     by_total = {(trail.request.customer, trail.request.total): trail for trail in trails.values()}
