@@ -127,7 +127,7 @@ async def test_the_doctor_names_what_is_wrong(world):
         name: each.model_copy(update={"signing_key": other})
         for name, each in world.app.settings.anchors.items()
     }
-    assert set(await ills(anchors=anchors)) == {"route mxn", "route ngn"}
+    assert set(await ills(anchors=anchors)) == {f"route {name}" for name in world.app.settings.routes}
     assert (
         "no trustline for EURC"
         in (await ills(assets=world.app.settings.assets | {"EURC": other}))["accounts"]
