@@ -45,13 +45,14 @@ READ_THROUGH = """
     update stellar_history set ledger = :sequence, ledger_hash = :hash, closed_at = :closed_at
     where ledger < :sequence
 """
-# Money that has come back across the bridge is explained by its way out: it can be spent only once.
+# Money that has come back into the treasury is left out: unbooked, it can only make us spend less.
 _UNEXPLAINED = """
     select p.transaction from stellar_payments p
     join channels c on c.account = p.transaction_source
     join stellar_feeds f on f.account = p.sender
     where p.tag is not null and p.successful and p.claim is null
-      and not exists (select from movements m where m.tag = p.tag and m.source_kind in (f.kind, 'treasury'))
+      and not exists (select from movements m where m.tag = p.tag and m.source_kind = f.kind)
+      and p.receiver <> (select account from stellar_feeds where kind = 'treasury')
     order by p.operation limit 1
 """
 
