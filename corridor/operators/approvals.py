@@ -106,4 +106,7 @@ async def _open_proposal(connection: AsyncConnection, proposal_id: int) -> Any:
 async def _set_status(app: Corridor, proposal_id: int, status: str, approver: str | None) -> None:
     async with app.database.begin() as connection:
         values = {"id": proposal_id, "status": status, "approver": approver}
-        await connection.execute(text(_SET + " and status = 'approved'"), values)
+        # Of two approvals at once, the one that got it done has the last word.
+        await connection.execute(
+            text(_SET + ("" if status == "done" else " and status = 'approved'")), values
+        )

@@ -89,7 +89,10 @@ def plan_for(seed, payouts):
 
 
 def _workload(dice, payouts):
-    routes = [dice.choice(list(ROUTES)) for _ in range(payouts)] + [None] * (payouts // 50)
+    # Quotes and a login for each recipient double a payout's cost, and a long round has enough of them.
+    weight = 3 if payouts > _PAYOUTS_PER_DECK else 0
+    pool = [*ROUTES, *[name for name, route in ROUTES.items() if not route.quotes] * weight]
+    routes = [dice.choice(pool) for _ in range(payouts)] + [None] * (payouts // 50)
     dice.shuffle(routes)
     return [
         Request(
