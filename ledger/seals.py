@@ -6,7 +6,7 @@ that they guard against; and since the owner could rebuild the whole chain, its 
 
 import asyncio
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from hashlib import sha256
 
 from sqlalchemy import text
@@ -16,6 +16,7 @@ from ledger.errors import LedgerError
 
 _ENTRIES_PER_SEAL = 2000
 _PATIENCE_SECONDS = 60
+_NOTHING_CLOSED = datetime(1970, 1, 1, tzinfo=UTC)
 
 # Accounts go in by name, so that giving one another owner shows too.
 _HASHES = """
@@ -42,6 +43,13 @@ _NEXT = """
            replace(array_to_string(entry_hashes, ' '), '-', '') as entry_hashes
     from ledger_seals where number > :number order by number limit 1
 """
+# A tombstone moves nothing, and takes the clock's time even if that has been put back.
+_BACKDATED = """
+    select id from ledger_entries
+    where id > :after and id <= :through and booked_at <= :closed_at and cardinality(accounts) > 0
+    order by id limit :most
+"""
+_BELOW_THE_CHAIN = "select id from ledger_entries where id <= 0 order by id limit :most"
 _APPEND = """
     insert into ledger_seals
     values (:number, :closed_at, :last_entry, cast(:ids as bigint[]), cast(:hashes as uuid[]), :hash)
@@ -63,37 +71,55 @@ async def latest_seal(connection: AsyncConnection) -> Seal | None:
 
 async def seal(database: AsyncEngine) -> Seal:
     """Seal all that has been booked. No entry with an id up to the result's `last_entry` can still appear."""
-    closed_at, through = await _wait_for_writers(database)
+    closed_at, _ = await _wait_for_writers(database)
+    # Those writers booked before `closed_at` and may have drawn their ids after it: they go under this seal.
+    _, through = await _wait_for_writers(database)
     while True:
         async with database.begin() as connection:
             await connection.execute(text("lock table ledger_seals in share row exclusive mode"))
-            last = await latest_seal(connection) or Seal(0, closed_at, 0, "")
+            last = await latest_seal(connection) or Seal(0, _NOTHING_CLOSED, 0, "")
             hashes = await _entry_hashes(connection, last.last_entry, through, _ENTRIES_PER_SEAL)
-            place = last.number + 1, max(closed_at, last.closed_at), max(hashes, default=last.last_entry)
+            is_last = len(hashes) < _ENTRIES_PER_SEAL  # A period closes only once all of it is sealed.
+            closes = max(closed_at, last.closed_at) if is_last else last.closed_at
+            place = last.number + 1, closes, max(hashes, default=last.last_entry)
             new = Seal(*place, _link(last.hash, *place, hashes))
             arrays = {"ids": _array(list(hashes)), "hashes": _array(list(hashes.values()))}
             await connection.execute(text(_APPEND), vars(new) | arrays)
-        if len(hashes) < _ENTRIES_PER_SEAL:
+        if is_last:
             return new
 
 
 async def broken_seals(connection: AsyncConnection, wanted: str | None, *, most: int) -> list[str]:
     """What has changed since it was sealed, and whether the chain has lost the seal with hash `wanted`."""
-    faults: list[str] = []
-    number, after, previous = 0, 0, ""
-    while row := (await connection.execute(text(_NEXT), {"number": number})).one_or_none():
+    below = await connection.scalars(text(_BELOW_THE_CHAIN), {"most": most})
+    faults = [f"entry {entry} was slipped in before the first entry" for entry in below]
+    last = Seal(0, _NOTHING_CLOSED, 0, "")
+    while row := (await connection.execute(text(_NEXT), {"number": last.number})).one_or_none():
         sealed = dict(zip(row.entry_ids, row.entry_hashes.split(), strict=False))
-        if row.hash != _link(previous, row.number, row.closed_at, row.last_entry, sealed):
+        if row.hash != _link(last.hash, row.number, row.closed_at, row.last_entry, sealed):
             faults.append(f"seal {row.number} was changed, or does not follow from the one before it")
-        found = await _entry_hashes(connection, after, row.last_entry, None)
+        found = await _entry_hashes(connection, last.last_entry, row.last_entry, None)
         for entry in sorted({entry for entry, _ in sealed.items() ^ found.items()}):
             how = "removed" if entry not in found else "changed" if entry in sealed else "slipped in"
             faults.append(f"entry {entry} was {how} after seal {row.number}")
+        faults += await _backdated(connection, last, row.last_entry, most)
         if len(faults) >= most:
             return faults[:most]
-        number, after, previous = row.number, row.last_entry, row.hash
+        last = Seal(*row[:4])
         wanted = None if wanted == row.hash else wanted
-    return faults + (["no seal has that hash: the chain was cut short or rebuilt"] if wanted else [])
+    faults += await _backdated(connection, last, 2**63 - 1, most)
+    if wanted is not None:
+        faults.append("no seal has that hash: the chain was cut short or rebuilt")
+    return faults[:most]
+
+
+async def _backdated(connection: AsyncConnection, closed: Seal, through: int, most: int) -> list[str]:
+    """Of the entries after a seal, those that claim to be of the period that it closed."""
+    values = {"after": closed.last_entry, "through": through, "closed_at": closed.closed_at, "most": most}
+    return [
+        f"entry {entry} was booked into the period that seal {closed.number} had closed"
+        for entry in await connection.scalars(text(_BACKDATED), values)
+    ]
 
 
 async def _wait_for_writers(database: AsyncEngine) -> tuple[datetime, int]:

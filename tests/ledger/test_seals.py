@@ -79,6 +79,39 @@ async def test_a_seal_waits_for_an_earlier_entry_that_commits_late(database):
     assert await faults(database) == []
 
 
+async def test_a_writer_in_flight_goes_under_the_seal_that_closes_its_period(database):
+    await post(database, deposit("opens the accounts", 1))
+    async with database.begin() as slow:
+        await ledger.post(slow, [deposit("slow", 1)])
+        sealing = asyncio.create_task(seals.seal(database))
+        assert (await asyncio.wait([sealing], timeout=0.3))[0] == set()
+    assert (await sealing).last_entry == 2
+    assert await faults(database) == []
+
+
+async def test_sealing_that_is_cut_short_closes_no_period(database, head):
+    assert await faults(database, "delete from ledger_seals where number = 3") == []
+
+
+@pytest.mark.parametrize(
+    ("number", "found"),
+    [
+        (8, "entry 8 was booked into the period that seal 3 had closed"),
+        (0, "entry 0 was slipped in before the first entry"),
+        (-4, "entry -4 was slipped in before the first entry"),
+    ],
+)
+async def test_an_entry_added_behind_the_guards_is_found_even_once_sealed(database, head, number, found):
+    added = f"""
+        insert into ledger_entries overriding system value
+        select {number}, booked_at, happened_at, false, 'added', kind, reference, null, accounts, amounts
+        from ledger_entries where id = 1
+    """
+    assert await faults(database, "alter table ledger_entries disable trigger user", added) == [found]
+    await seals.seal(database)
+    assert await faults(database) == [found]
+
+
 async def test_nothing_can_be_booked_in_a_closed_period(database, head):
     backdated = """
         insert into ledger_entries (
