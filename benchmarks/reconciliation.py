@@ -112,7 +112,8 @@ async def watch_memory(database: AsyncEngine, peaks: list[float]) -> None:
 
 
 async def matching(history: MadeUpHistory, movements: int, repeats: int) -> bool:
-    print(f"\nMatching {movements:,} stored movements, {_WRONG} of them wrong", flush=True)
+    print(f"\nMatching {movements:,} stored movements, {_WRONG} of them wrong")
+    print("  Each line's digest is computed when it is stored, which is not timed here.", flush=True)
     database, bookkeeper = history.app.database, history.app.rails.bridge.bookkeeper
     await reconcile(history.app)
     async with database.connect() as connection:
