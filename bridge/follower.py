@@ -6,6 +6,7 @@ Horizon cannot search by memo, so this table is how we ask whether a reference h
 import asyncio
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import structlog
 from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
-from sqlalchemy.ext.asyncio import AsyncEngine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 import ledger
 from bridge.bookkeeping import Bookkeeper, Claim
@@ -169,6 +170,15 @@ class Follower:
         for account, cursor in (await self._position()).cursors.items():
             await self._read_feed(account, cursor)
 
+    async def read_skipped(self, account: str, operation: int, payment_id: str) -> None:
+        """Store and book one payment that the cursor has gone past, as if it had been read in its turn."""
+        page = await self._horizon.payments(account, str(operation - 1))
+        payments = [each for each in page.payments if each.id == payment_id]
+        if not payments:
+            raise Missing(f"{self._horizon.name} does not list payment {payment_id}")
+        async with self._database.begin() as connection:
+            await self._book(connection, payments)
+
     async def _position(self) -> Any:
         async with self._database.connect() as connection:
             position = (await connection.execute(text(_POSITION))).one_or_none()
@@ -223,14 +233,17 @@ class Follower:
             if not (await connection.execute(text(_ADVANCE_CURSOR), values)).rowcount:
                 sql = text("select cursor from stellar_feeds where account = :account")
                 return str(await connection.scalar(sql, values))
-            claims, entries = await self._bookkeeper.claim(connection, page.payments)
-            claimed = list(zip(page.payments, claims, strict=True))
-            rows = [self._row(payment, claim) for payment, claim in claimed]
-            # A payment between our own accounts is in both feeds, and is claimed by the first.
-            new = set(await query(connection, _INSERT, rows))
-            entries += [claim.entry for each, claim in claimed if claim.entry and each.id in new]
-            await ledger.post(connection, entries)
+            await self._book(connection, page.payments)
         return page.cursor
+
+    async def _book(self, connection: AsyncConnection, payments: Sequence[Payment]) -> None:
+        claims, entries = await self._bookkeeper.claim(connection, payments)
+        claimed = list(zip(payments, claims, strict=True))
+        rows = [self._row(payment, claim) for payment, claim in claimed]
+        # A payment between our own accounts is in both feeds, and is claimed by the first.
+        new = set(await query(connection, _INSERT, rows))
+        entries += [claim.entry for each, claim in claimed if claim.entry and each.id in new]
+        await ledger.post(connection, entries)
 
     def _row(self, payment: Payment, claim: Claim) -> dict[str, Any]:
         transaction = payment.transaction

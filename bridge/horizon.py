@@ -83,6 +83,9 @@ class Horizon:
         except Missing:
             return None
 
+    async def operation_type(self, operation: int) -> str:
+        return await self._server.ask("GET", f"/operations/{operation}", lambda record: str(record["type"]))
+
     async def payments(self, account: str, cursor: str) -> PaymentPage:
         """The account's next payments after `cursor`, oldest first, failed ones included."""
 

@@ -8,29 +8,34 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ledger import Asset, format_amount
 from ledger.batching import Write, query
-from reconciliation.findings import Findings
+from reconciliation.findings import PAST, STATEMENT, Findings, past_source
 
 Json = dict[str, Any]
 
-_FOUND = """
-    select kind, subject, source, since, asset, amount, payout, transaction, cause, action, last_run
-    from jsonb_populate_recordset(null::reconciliation_breaks, %s)
+_COLUMNS = """
+    kind, subject, source, since, asset, amount, payout, transaction, fingerprint, cause, action, last_run
 """
-# A person's resolution stands for what they saw: not for a larger amount, nor for a cause that came back.
-_REOPENS = "(b.gone_at is not null or coalesce(f.amount > b.amount, false))"
+_FOUND = f"select {_COLUMNS} from jsonb_populate_recordset(null::reconciliation_breaks, %s)"
+# A person's resolution stands for what they saw: not for a larger amount, another disagreement, or a cause
+# that came back. And a correction made before this run began should have left nothing to find.
+_REOPENS = """coalesce(
+    b.gone_at is not null or f.amount > b.amount
+    or (f.asset, f.fingerprint) is distinct from (b.asset, b.fingerprint)
+    or (b.resolution -> 'corrected')::boolean
+        and b.ended_at < (select started_at from reconciliation_runs where id = f.last_run),
+    false
+)"""
 _UPDATE = f"""
     update reconciliation_breaks b set
         source = f.source, amount = f.amount, payout = f.payout, cause = f.cause, action = f.action,
-        last_run = f.last_run, gone_at = null,
+        asset = f.asset, fingerprint = f.fingerprint, last_run = f.last_run, gone_at = null,
         status = case when {_REOPENS} then 'open' else status end,
         ended_at = case when not {_REOPENS} then ended_at end,
         since = case when gone_at is null then b.since else f.since end
     from ({_FOUND}) f where (b.kind, b.subject) = (f.kind, f.subject)
 """
 _INSERT = f"""
-    insert into reconciliation_breaks (
-        kind, subject, source, since, asset, amount, payout, transaction, cause, action, last_run, first_run
-    )
+    insert into reconciliation_breaks ({_COLUMNS}, first_run)
     select *, last_run from ({_FOUND}) f
     where not exists (select from reconciliation_breaks b where (b.kind, b.subject) = (f.kind, f.subject))
     order by since
@@ -62,14 +67,17 @@ def resolve(number: int, **resolution: object) -> Write:
 
 
 async def open_breaks(connection: AsyncConnection, as_of: datetime | None = None) -> list[Json]:
-    """Oldest first. With `as_of`, only those whose cause goes back that far, aged to then."""
-    condition = """
-        gone_at is null and status = 'open' and (
-            since <= coalesce(cast(:as_of as timestamptz), 'infinity')
-            or kind in ('balance_drift', 'journal_damaged')  -- Nobody can tell when these began.
-        )
+    """Oldest first. With `as_of`, only those whose cause may go back that far, aged to then."""
+    condition = f"""
+        gone_at is null and status = 'open' and case
+            when starts_with(source, '{PAST} ') then source = :past
+            -- Nobody can tell when these began.
+            when kind in ('balance_drift', 'journal_damaged') or starts_with(source, '{STATEMENT} ') then true
+            else since <= coalesce(cast(:as_of as timestamptz), 'infinity')
+        end
     """
-    return await _where(connection, f"{condition} order by since, id", as_of=as_of)
+    past = as_of and past_source(as_of)
+    return await _where(connection, f"{condition} order by since, id", as_of=as_of, past=past)
 
 
 async def latest_breaks(connection: AsyncConnection, status: str | None, limit: int) -> list[Json]:
@@ -96,7 +104,7 @@ async def _where(
         select id, kind, status, amount, asset, since,
                greatest(extract(epoch from coalesce(ended_at, :as_of, now()) - since), 0)::bigint
                    as age_seconds,
-               payout, transaction, cause, replace(action, ' ID', ' ' || id) as action, subject,
+               payout, transaction, cause, replace(action, ' ID', ' ' || id) as action, subject, fingerprint,
                first_run, last_run, ended_at, resolution
         from reconciliation_breaks where {condition}
     """

@@ -107,7 +107,10 @@ class Explainer:
             by_subject[each.finding.subject] = (
                 first._replace(lines=[*first.lines, *each.lines]) if first else each
             )
-        return list(by_subject.values())
+        return [
+            Explained(replace(finding, fingerprint=_fingerprint(lines)), lines)
+            for finding, lines in by_subject.values()
+        ]
 
     def _each(self, pairing: Pairing) -> Iterator[Explained]:
         for booked, _ in pairing.same:
@@ -200,7 +203,7 @@ class Explainer:
             *self.movements.get(line.memo or "", ()),
             *self.movements.get(source_tag(line.to_id or ""), ()),
         ]
-        return bool(line.customer or line.to_id == self.bookkeeper.company_id or named)
+        return bool(line.customer or named)
 
     def _is_upkeep(self, line: Line, ours: Collection[str]) -> bool:
         """A fee, or XLM on its way to or from a channel. The follower books these."""
@@ -226,6 +229,14 @@ class Explainer:
     def _with_reference(self, line: Line, finding: Finding) -> Finding:
         named = self.movements.get(line.tag or "")
         return replace(finding, reference=named[0].reference) if named else finding
+
+
+def _fingerprint(lines: Sequence[Line]) -> str:
+    def said(line: Line) -> str:
+        side = "booked" if line.is_booked else "seen"
+        return f"{side} {format_amount(abs(line.amount))} {Asset(line.asset).code} {_way(line)}"
+
+    return ", ".join(sorted(map(said, lines)))
 
 
 def _difference(booked: Line, seen: Line) -> Finding:

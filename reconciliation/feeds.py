@@ -17,6 +17,16 @@ from reconciliation.lines import FAILED_FEE, FEE, OFFERED, Line
 
 _OPERATION_BITS = 12  # The lowest of a paging token. A transaction's own token has zeros there.
 
+PAYMENT_TYPES = (  # The operations that `/payments` lists.
+    "payment",
+    "create_account",
+    "account_merge",
+    "path_payment_strict_send",
+    "path_payment_strict_receive",
+    "invoke_host_function",
+)
+TRANSFER_EFFECTS = ("account_credited", "account_debited")
+
 
 class Effect(NamedTuple):
     operation: int
@@ -61,6 +71,7 @@ class Reader:
             asset=XLM,
             amount=-read.fee,
             at=read.closed_at,
+            address=self.address,
             party=self.address,
         )
         return Charged(read.position, read.hash, fee)
@@ -95,6 +106,7 @@ class Reader:
             "name": payment.id,
             "type": payment.type,
             "account": self.kind,
+            "address": self.address,
             "at": transaction.closed_at,
             "memo": transaction.memo,
         }
@@ -117,6 +129,7 @@ class Reader:
                 name=f"effect:{effect.operation}-{effect.order}-{number}",
                 type=OFFERED if is_offer else effect.type,
                 account=self.kind,
+                address=self.address,
                 asset=asset,
                 amount=0 if is_offer else amount,
                 at=datetime.fromisoformat(effect.at),

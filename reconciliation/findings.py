@@ -1,7 +1,7 @@
 """What a run can find: a break, or an item that explains a difference and is nobody's fault."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 
 
@@ -30,6 +30,11 @@ class ItemKind(StrEnum):
 
 
 NETWORK, BOOKS = "network", "books"
+STATEMENT, PAST = "statement", "as of"  # These begin a source, which goes on to name an order or a time.
+
+
+def past_source(moment: datetime) -> str:
+    return f"{PAST} {moment.astimezone(UTC).isoformat()}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +44,7 @@ class Finding:
     since: datetime
     cause: str
     action: str = ""
+    fingerprint: str = ""  # In what way the sides disagree. Accepting one way accepts no other.
     source: str = BOOKS  # What has to be read to tell that its cause is gone.
     asset: str | None = None
     amount: int | None = None

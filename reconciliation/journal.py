@@ -5,6 +5,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
 from ledger import Account
+from reconciliation.lines import COMPANY
 
 LAST_ENTRY = 2**63 - 1
 
@@ -22,7 +23,7 @@ _REWIND = (
     "update reconciliation_progress set entry = :last_entry, line = 0",
 )
 # An entry names its transaction through the movement that made it, or else by its reference.
-_COPY = """
+_COPY = f"""
     insert into reconciliation_lines (
         transaction, position, name, type, account, asset, amount, at, booked_at, reference,
         tag, party, memo, customer
@@ -34,7 +35,11 @@ _COPY = """
            ), e.id, e.key, e.kind, a.kind, a.asset, p.amount, e.happened_at, e.booked_at, m.reference,
            paying.tag, paying.destination, paying.memo,
            case when m.key is null and p.amount > 0 then (
-               select owner from ledger_accounts where id = any(e.accounts) and kind = 'available' limit 1
+               select case when kind = 'available' then owner else '{COMPANY}' end
+               from ledger_accounts where id = any(e.accounts) and (
+                   kind = 'available'
+                   or kind not in ('treasury', 'escrow', 'channels', 'suspense') and e.key ~ '^payment:[^:]+$'
+               ) order by kind = 'available' limit 1
            ) end
     from ledger_entries e
     cross join unnest(e.accounts, e.amounts) p (account_id, amount)

@@ -13,6 +13,7 @@ from ledger.batching import query
 ON_STELLAR = (Kind.TREASURY, Kind.ESCROW, Kind.CHANNELS)
 FEE, FAILED_FEE = "fee", "fee of a failed transaction"
 OFFERED = "claimable_balance"  # Nothing moves until it is claimed, so its amount is zero.
+COMPANY = "the company"  # In place of a customer. No customer's name has a space.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,7 @@ class Line:
     amount: int
     at: datetime
     booked_at: datetime | None = None
+    address: str | None = None  # Whose history it was read from.
     party: str | None = None  # The other end; for a fee, the account that paid.
     memo: str | None = None
     tag: str | None = None  # On a payment of ours: what names its movement.

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -21,8 +22,8 @@ from bridge.records import AccountRecord, Json, LedgerHeader
 from ledger import Account, Asset, Kind
 from reconciliation import journal
 from reconciliation.concurrency import each_of
-from reconciliation.feeds import Reader
-from reconciliation.lines import Line, store_lines
+from reconciliation.feeds import PAYMENT_TYPES, TRANSFER_EFFECTS, Reader
+from reconciliation.lines import COMPANY, Line, store_lines
 
 Answer = TypeVar("Answer")
 Record = TypeVar("Record", bound=tuple[Any, ...])
@@ -47,10 +48,14 @@ _ADVANCE = """
     insert into reconciliation_accounts values (:address, :through, :balances)
     on conflict (address) do update set read_through = :through, balances = :balances
 """
-_FORGET = "delete from reconciliation_lines where booked_at is null and position >> 32 > :ledger"
-_REWIND = """
-    update reconciliation_accounts set read_through = :ledger, balances = null where read_through > :ledger
+_FORGET = """
+    delete from reconciliation_lines where address = :address
+      and position >= cast(:after as bigint) + 1 << 32 and position < cast(:through as bigint) + 1 << 32
 """
+
+
+class _Lagging(Unavailable):
+    """One of Horizon's lists is behind another."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ class _Place:
     reader: Reader
     read_through: int
     balances: Counter[str] | None  # At that ledger, if known.
+    stored_through: int  # By earlier runs. A full run reads from further back, and replaces their lines.
 
 
 class _Feed(Generic[Record]):
@@ -150,11 +156,8 @@ class NetworkReading:
     async def _places(self, full: bool) -> list[_Place]:
         # What Horizon has dropped cannot be read again, so even a full run keeps those lines.
         start = max(self._first_ledger, self._elder_ledger - 1)
-        async with self._database.begin() as connection:
+        async with self._database.connect() as connection:
             opening = await journal.opening_balances(connection)
-            if full:
-                await connection.execute(text(_FORGET), {"ledger": start})
-                await connection.execute(text(_REWIND), {"ledger": start})
             rows = (await connection.execute(text(_ACCOUNTS))).all()
         places = []
         for address, kind, read_through, balances in rows:
@@ -165,10 +168,13 @@ class NetworkReading:
                     f"{self._horizon.name} no longer keeps ledger {read_through + 1}: "
                     "run this once with CORRIDOR_HORIZON_URL set to a Horizon that does"
                 )
+            stored_through = read_through
+            if full and read_through > start:
+                read_through, balances = start, None
             if read_through == self._first_ledger:
                 balances = {each.asset: amount for each, amount in opening.items() if each.kind == kind}
             held = None if balances is None else Counter(balances)
-            places.append(_Place(Reader(address, Kind(kind)), read_through, held))
+            places.append(_Place(Reader(address, Kind(kind)), read_through, held, stored_through))
         return places
 
     async def _read_account(self, place: _Place, stated: int) -> Counter[str]:
@@ -183,7 +189,13 @@ class NetworkReading:
             if is_idle and place.reader.kind is Kind.CHANNELS:
                 lines = []
             else:
-                lines = await self._read_history(place, record, stated, as_of)
+                try:
+                    lines = await self._read_history(place, record, stated, as_of)
+                except _Lagging:
+                    if not tries_left:
+                        raise
+                    await asyncio.sleep(_PAUSE_SECONDS)
+                    continue
             # A lagging server ends a list early and does not say so. Only the balance gives it away.
             if place.balances is None or _after(place.balances, lines) == held or not tries_left:
                 break
@@ -193,8 +205,8 @@ class NetworkReading:
         return held
 
     async def _account(self, place: _Place, stated: int) -> tuple[AccountRecord | None, int]:
-        if place.read_through > stated:
-            raise Unavailable(f"{self._horizon.name} is behind ledger {place.read_through}")
+        if place.stored_through > stated:
+            raise Unavailable(f"{self._horizon.name} is behind ledger {place.stored_through}")
         record = await self._horizon.account(place.reader.address)
         as_of = record.as_of_ledger if record else (await self._horizon.latest_ledger()).sequence
         if as_of is None or as_of < stated:
@@ -230,32 +242,55 @@ class NetworkReading:
         effects = feed("effects", reader.effect)
         feeds: list[_Feed[Any]] = [effects, paid, charged]
 
-        def take(ledger: int) -> list[Line]:
-            return reader.lines(
+        async def take(ledger: int) -> list[Line]:
+            lines = reader.lines(
                 paid.take_through(ledger), charged.take_through(ledger), effects.take_through(ledger)
             )
+            for operation in {each.position for each in lines if each.type in TRANSFER_EFFECTS}:
+                await self._require_no_payment(operation)
+            return lines
 
         while (behind := min(feeds, key=lambda each: each.whole_through)).whole_through < through:
             reached = behind.whole_through
             waiting = sum(len(each.records) for each in feeds)
             if waiting >= _RECORDS_PER_COMMIT and place.read_through < reached < stated:
-                lines = take(reached)
+                lines = await take(reached)
                 held = None if place.balances is None else _after(place.balances, lines)
                 await self._commit(place, lines, reached, held)
             await behind.read_on()
-        return take(through)
+        return await take(through)
+
+    async def _require_no_payment(self, operation: int) -> None:
+        """A payment's effect would make the balance fit, with a line that has no party and another name."""
+        with suppress(Missing):
+            if await _patiently(partial(self._horizon.operation_type, operation)) not in PAYMENT_TYPES:
+                return
+        raise _Lagging(
+            f"{self._horizon.name} shows the effects of operation {operation}, but not its payment"
+        )
 
     async def _commit(
         self, place: _Place, lines: Sequence[Line], through: int, balances: Counter[str] | None
     ) -> None:
+        after, replaces = place.read_through, place.read_through < place.stored_through
+        if replaces:  # Horizon may have dropped more since the run began, and a page would not say so.
+            dropped_through = (await _patiently(self._horizon.root)).elder_ledger - 1
+            after = max(after, min(dropped_through, place.stored_through))
+            lines = [each for each in lines if each.ledger > after]
+        stretch = {"address": place.reader.address, "after": after, "through": through}
         async with self._database.begin() as connection:
             if ids := {each.to_id for each in lines if each.to_id}:
-                owners = await self._bookkeeper.owners(connection, ids)
+                owners = {
+                    **await self._bookkeeper.owners(connection, ids),
+                    self._bookkeeper.company_id: COMPANY,
+                }
                 lines = [replace(it, customer=owners.get(it.to_id)) if it.to_id else it for it in lines]
+            if replaces:
+                await connection.execute(text(_FORGET), stretch)
             await store_lines(connection, lines)
-            stored = None if balances is None else orjson.dumps(balances, option=orjson.OPT_NON_STR_KEYS)
-            values = {"address": place.reader.address, "through": through}
-            await connection.execute(text(_ADVANCE), values | {"balances": stored and stored.decode()})
+            if through >= place.stored_through:
+                stored = None if balances is None else orjson.dumps(balances, option=orjson.OPT_NON_STR_KEYS)
+                await connection.execute(text(_ADVANCE), stretch | {"balances": stored and stored.decode()})
         place.read_through, place.balances = through, balances
         self._on_lines(len(lines))
 

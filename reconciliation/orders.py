@@ -1,7 +1,9 @@
 """How an order came out by the books, against what its anchor says of it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 from anchors import Order, Stage
 from ledger import UNIT, format_amount
@@ -17,23 +19,40 @@ class Expected:
     refund_known: bool
 
 
-def disagreement(expected: Expected, order: Order) -> str | None:
-    """One sentence, or None if the anchor's word fits the books."""
+class Disagreement(NamedTuple):
+    fingerprint: str
+    cause: str
+
+
+def disagreement(expected: Expected, order: Order) -> Disagreement | None:
+    """None if the anchor's word fits the books. It has all the differences, so that none hides another."""
+    found = dict(_differences(expected, order))
+    if not found:
+        return None
+    return Disagreement(f"{order.stage.name.lower()}: {', '.join(found)}", " ".join(found.values()))
+
+
+def _differences(expected: Expected, order: Order) -> Iterator[tuple[str, str]]:
     booked, said = f"The books have it {expected.outcome}", f"the anchor says {order.status[:60]!a}"
     delivered = order.stage is Stage.DELIVERED
     if expected.delivered and not delivered:
-        return f"{booked}, but {said}."
+        yield "not delivered", f"{booked}, but {said}."
     if expected.delivered is False and delivered and not (order.refunded and expected.refund_known):
-        return f"{booked}, with the customer's money given back, but {said}."
+        yield "given back", f"{booked}, with the customer's money given back, but {said}."
     if not expected.funded:
-        return None
-    if order.amount_in not in (None, Decimal(expected.amount) / UNIT):
-        return f"We sent {format_amount(expected.amount)}, but the anchor says that it got {order.amount_in}."
+        return
+    if order.amount_in is not None and order.amount_in != Decimal(expected.amount) / UNIT:
+        yield (
+            f"got {order.amount_in.normalize()}",
+            f"We sent {format_amount(expected.amount)}, but the anchor says that it got {order.amount_in}.",
+        )
     if order.asset_in not in (None, expected.asset):
-        return f"We sent {expected.asset}, but the anchor says that it got {order.asset_in!a}."
+        yield (
+            f"got {order.asset_in!a}",
+            f"We sent {expected.asset}, but the anchor says that it got {order.asset_in!a}.",
+        )
     if order.refunded and not expected.refund_known:
-        return f"{booked}, with no refund, but the anchor says that it refunded."
-    return None
+        yield "refunded", f"{booked}, with no refund, but the anchor says that it refunded."
 
 
 def is_final(expected: Expected, order: Order) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from sqlalchemy import text
@@ -13,7 +13,7 @@ from bridge.records import LedgerHeader
 from ledger import XLM, Account, Asset, Kind, format_amount
 from ledger.batching import whole_tables
 from reconciliation.explaining import Explained
-from reconciliation.findings import NETWORK, BreakKind, Finding, ItemKind
+from reconciliation.findings import NETWORK, BreakKind, Finding, ItemKind, past_source
 from reconciliation.lines import ON_STELLAR
 from reconciliation.network import Holdings
 
@@ -143,6 +143,19 @@ async def cover(
     return covers
 
 
+def past_shortfalls(proofs: Sequence[Proof], covers: Sequence[Cover], at: datetime) -> Iterator[Finding]:
+    """Breaks of that time's own: what has been made up since was still missing then."""
+    source = past_source(at)
+    for each in shortfalls(proofs, covers, at):
+        yield replace(
+            each,
+            subject=f"{each.subject} {source}",
+            source=source,
+            cause=f"At {at:%Y-%m-%d %H:%M:%S %Z}: {each.cause}",
+            action=f"{each.action} Then accept it for that time: `corridor break resolve ID`.",
+        )
+
+
 def shortfalls(proofs: Sequence[Proof], covers: Sequence[Cover], at: datetime) -> Iterator[Finding]:
     for each in proofs:
         if each.drift:
@@ -154,6 +167,7 @@ def shortfalls(proofs: Sequence[Proof], covers: Sequence[Cover], at: datetime) -
                 since=at,
                 asset=asset,
                 amount=abs(each.drift),
+                fingerprint="above" if each.drift > 0 else "below",
                 cause=f"The network gives the {account} {format_amount(abs(each.drift))} {asset.code} "
                 f"{'more' if each.drift > 0 else 'less'} than the books and all known differences come to: "
                 "Horizon's history is incomplete, or a balance was changed in the database.",

@@ -47,6 +47,7 @@ create table reconciliation_lines (
     name text not null,
     type text not null,
     asset text not null,
+    address text,  -- whose history it was read from
     party text,
     memo text,
     to_id text,
@@ -55,6 +56,7 @@ create table reconciliation_lines (
 );
 create index on reconciliation_lines using hash (transaction);
 create index on reconciliation_lines (tag, account, booked_at) where tag is not null;
+create index on reconciliation_lines (address, position) where address is not null;
 
 create table reconciliation_breaks (
     id integer generated always as identity primary key,
@@ -67,6 +69,7 @@ create table reconciliation_breaks (
     amount numeric,
     payout text,
     transaction text,
+    fingerprint text not null,  -- in what way the sides disagree
     cause text not null,
     action text not null,
     first_run integer not null references reconciliation_runs,

@@ -1,5 +1,6 @@
 """`corridor ledger`"""
 
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from enum import StrEnum
@@ -40,6 +41,8 @@ def verify(
     import ledger
 
     wanted = None if seal is None else seal.strip().lower()
+    if wanted is not None and not re.fullmatch("[0-9a-f]{64}", wanted):
+        raise typer.BadParameter("a seal's hash is 64 hexadecimal digits", param_hint="--seal")
     findings = read_books(lambda connection, _: ledger.verify(connection, seal=wanted))
     if as_json:
         print_json({"ok": not findings, "findings": findings})

@@ -1,10 +1,11 @@
 """`corridor reconcile` and `corridor break`"""
 
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +14,9 @@ from corridor.cli.deciding import Reason, User, decide
 from corridor.cli.printing import print_json, print_list, print_record, print_table
 from corridor.cli.running import AsJson, Limit, group, with_corridor
 from corridor.cli.times import AsOf, From
+
+if TYPE_CHECKING:
+    from corridor.app import Corridor
 
 commands = group()
 breaks = group("The breaks that reconciliation has found, and its runs.")
@@ -42,8 +46,8 @@ def reconcile(
     as_json: AsJson = False,
 ) -> None:
     """Match the books, Stellar and the anchors. Exits 1 if a break is open, 3 if incomplete."""
-    from corridor.reconciling import formats
-    from corridor.reconciling.job import reconcile
+    from corridor.errors import CorridorError
+    from corridor.reconciling import formats, job
 
     statements = {name: Path(file) for name, _, file in (each.partition("=") for each in statement or ())}
     if len(statements) < len(statement or ()) or Path() in statements.values():
@@ -52,23 +56,27 @@ def reconcile(
     for file, _ in files:
         if not file.parent.is_dir() or file.resolve() in (each.resolve() for each in statements.values()):
             raise typer.BadParameter(f"{file} is in no folder that exists, or is one of the statements")
-    try:
-        with _progress() as progress:
-            report = with_corridor(
-                lambda app: reconcile(
-                    app, full=full, after=after, as_of=as_of, statements=statements, progress=progress
-                )
-            )
-    except typer.Exit as stopped:  # Status 1 is kept for a run that has found a break.
-        raise typer.Exit(_EXIT["incomplete"] if stopped.exit_code == 1 else stopped.exit_code) from None
-    (print_json if as_json else print_report)(report)
-    for file, write in files:
+
+    async def run(app: "Corridor") -> dict[str, Any]:
         try:
-            with file.open("w", encoding="utf-8", newline="") as out:
-                write(report, out)
-        except OSError as error:
-            typer.echo(f"error: {file}: {error.strerror}", err=True)
-            raise typer.Exit(_EXIT["incomplete"]) from None
+            job.check_request(app.settings, after, as_of, statements)
+        except CorridorError as error:
+            raise typer.BadParameter(str(error)) from None
+        with _progress() as progress:
+            return await job.reconcile(
+                app, full=full, after=after, as_of=as_of, statements=statements, progress=progress
+            )
+
+    with _failing_as_incomplete():
+        report = with_corridor(run)
+        (print_json if as_json else print_report)(report)
+        for file, write in files:
+            try:
+                with file.open("w", encoding="utf-8", newline="") as out:
+                    write(report, out)
+            except OSError as error:
+                typer.echo(f"error: {file}: {error.strerror}", err=True)
+                raise typer.Exit(_EXIT["incomplete"]) from None
     raise typer.Exit(_EXIT[report["status"]])
 
 
@@ -167,6 +175,20 @@ def print_report(report: dict[str, Any]) -> None:
         report["status"]
     ]
     print(f"Reconciliation {report['run']} {verdict}. Open breaks: {report['open_breaks']}")
+
+
+@contextmanager
+def _failing_as_incomplete() -> Iterator[None]:
+    """Status 1 is kept for a run that has found a break."""
+    try:
+        yield
+    except typer.BadParameter:
+        raise
+    except typer.Exit as stopped:
+        raise typer.Exit(_EXIT["incomplete"] if stopped.exit_code == 1 else stopped.exit_code) from None
+    except Exception:
+        traceback.print_exc()
+        raise typer.Exit(_EXIT["incomplete"]) from None
 
 
 @contextmanager

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+_EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
+
 
 def _parse(text: str, time_of_day: time) -> datetime:
     with suppress(ValueError):
@@ -16,15 +18,18 @@ def _parse(text: str, time_of_day: time) -> datetime:
         raise typer.BadParameter(
             f"{text!r} is neither a date like 2027-01-31 nor a time like 2027-01-31T18:00:00Z"
         ) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    try:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except OverflowError:
+        raise typer.BadParameter(f"in UTC, {text!r} is outside the years 1 to 9999") from None
 
 
 def _through(text: str) -> datetime:
-    return _parse(text, time.max)
+    return max(_parse(text, time.max), _EARLIEST)
 
 
 def _just_before(text: str) -> datetime:
-    return max(_parse(text, time.min), datetime(1970, 1, 1, tzinfo=UTC)) - timedelta(microseconds=1)
+    return max(_parse(text, time.min), _EARLIEST) - timedelta(microseconds=1)
 
 
 AsOf = Annotated[

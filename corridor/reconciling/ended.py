@@ -1,5 +1,6 @@
 """Payouts that have ended, against their own entries and their anchors' word."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -8,14 +9,14 @@ from typing import Any
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from anchors import AnchorError, Order, Stage
+from anchors import Anchor, AnchorError, Order, Stage
 from bridge import BridgeError
 from corridor.app import Corridor
 from corridor.explaining import explain
 from ledger import UNIT
 from ledger.batching import query
 from reconciliation.concurrency import each_of
-from reconciliation.findings import BreakKind, Finding, Findings
+from reconciliation.findings import STATEMENT, BreakKind, Finding, Findings
 from reconciliation.orders import Expected, disagreement, is_final
 from reconciliation.statements import Row
 
@@ -24,6 +25,8 @@ Statement = Mapping[str, list[Row]]
 _ENTRIES_AT_A_TIME = 50_000
 _ORDERS_AT_A_TIME = 1000
 _AT_ONCE = 16
+# The clients have no error of its own for this. A 404 for stellar.toml or the login is an outage instead.
+_NO_SUCH_ORDER = re.compile(r"the order's status at \S+ was answered with status (404|410)")
 
 _POSTINGS = """
     select substring(max(e.closes) from '^[0-9a-f-]{36}(?=:)')::uuid as payout,
@@ -56,8 +59,10 @@ _LISTED = f"""
     left join lateral ({_ENDED} where r.id = known.id limit 1) ended on true
 """
 _ANSWERED = """
-    update reconciled_payouts r set due = a.due, disagreement = a.disagreement
-    from jsonb_to_recordset(%s) a (id uuid, due boolean, disagreement text) where r.id = a.id
+    update reconciled_payouts r set
+        due = a.due, was_final = a.was_final, api_disagrees = a.api_disagrees,
+        disagreement = a.disagreement, fingerprint = a.fingerprint
+    from jsonb_populate_recordset(null::reconciled_payouts, %s) a where r.id = a.id
 """
 # A return credits the customer before it empties the escrow, so one that is under way is no fault.
 _AT_FAULT = f"""
@@ -93,11 +98,15 @@ async def take_statement(app: Corridor, anchor: str, statement: Statement, findi
             ended = [each.order for each in statement[order_id] if each.order.stage is not Stage.PENDING]
             if ended and payout.id:
                 verdicts = [_answer(payout, each) for each in ended]
-                answers.append(next((each for each in verdicts if each["disagreement"]), verdicts[0]))
+                verdict = next((each for each in verdicts if each["disagreement"]), verdicts[0])
+                if verdict["disagreement"] or not payout.api_disagrees:
+                    answers.append(verdict | {"api_disagrees": payout.api_disagrees})
     async with app.database.begin() as connection:
         await query(connection, _ANSWERED, answers)
     for order_id, rows in statement.items():
-        findings.read.add(source := f"statement {anchor}/{order_id}")
+        source = f"{STATEMENT} {anchor}/{order_id}"
+        if all(each.order.stage is not Stage.PENDING for each in rows):  # Else it may yet be completed.
+            findings.read.add(source)
         findings.found += _odd_rows(source, rows, is_ours=order_id in ours)
     return {each["id"] for each in answers}
 
@@ -112,16 +121,16 @@ async def ask_anchors(
 
     async def ask(payout: Any) -> None:
         name, _, order_id = payout.anchor_order.partition("/")
+        patience = app.settings.reconcile_hold_seconds
+        if name not in app.settings.anchors:
+            answers.append(_no_answer(payout, f"{name} is no longer in corridor.toml", patience))
+            return
         try:
-            order = await app.rails.gate(name).ask(
-                lambda anchor: anchor.order(order_id), about=str(payout.id)
+            order = await app.rails.gate(name).ask(lambda it: _look_up(it, order_id), about=str(payout.id))
+            answers.append(
+                _no_answer(payout, order, patience) if isinstance(order, str) else _answer(payout, order)
             )
-            answers.append(_answer(payout, order))
         except (AnchorError, BridgeError) as error:
-            if not _expected(payout).funded and payout.age > app.settings.reconcile_hold_seconds:
-                # Anchors drop orders that were never paid for.
-                answers.append({"id": payout.id, "due": False, "disagreement": payout.disagreement})
-                return
             unanswered[name] += 1
             causes.setdefault(name, str(explain(error)))
 
@@ -156,8 +165,16 @@ async def faults(connection: AsyncConnection) -> list[Finding]:
             action = f"Ask the anchor about order {payout.external_order}, and for proof of what it paid."
             if payout.outcome == "delivered":
                 action += " If it has bounced, a worker opens a return at its next look."
-            kind, cause = BreakKind.ANCHOR_DISAGREES, payout.disagreement
-            found.append(Finding(kind=kind, amount=payout.amount, cause=cause, action=action, **about))
+            found.append(
+                Finding(
+                    kind=BreakKind.ANCHOR_DISAGREES,
+                    amount=payout.amount,
+                    fingerprint=payout.fingerprint,
+                    cause=payout.disagreement,
+                    action=action,
+                    **about,
+                )
+            )
         if payout.away > 0:
             gave_back = _expected(payout).delivered is False
             found.append(
@@ -173,6 +190,16 @@ async def faults(connection: AsyncConnection) -> list[Finding]:
     return found
 
 
+async def _look_up(anchor: Anchor, order_id: str) -> Order | str:
+    """The order, or why there is none. That is an answer too: as a failure, a few would pause the anchor."""
+    try:
+        return await anchor.order(order_id)
+    except AnchorError as error:
+        if _NO_SUCH_ORDER.fullmatch(str(error)):
+            return str(error)
+        raise
+
+
 def _expected(payout: Any) -> Expected:
     return Expected(
         asset=payout.asset,
@@ -186,11 +213,27 @@ def _expected(payout: Any) -> Expected:
 
 def _answer(payout: Any, order: Order) -> dict[str, Any]:
     expected = _expected(payout)
+    final, found = is_final(expected, order), disagreement(expected, order)
     return {
         "id": payout.id,
-        "due": not is_final(expected, order),
-        "disagreement": disagreement(expected, order),
+        "due": not final,
+        "was_final": final,
+        "api_disagrees": found is not None,
+        "disagreement": found and found.cause,
+        "fingerprint": found and found.fingerprint,
     }
+
+
+def _no_answer(payout: Any, why: str, patience_seconds: float) -> dict[str, Any]:
+    """Waiting will not bring an answer, so the last one stands, or else a person has to decide."""
+    last = dict(payout._mapping)
+    kept = {name: last[name] for name in ("id", "was_final", "api_disagrees", "disagreement", "fingerprint")}
+    if payout.was_final or payout.disagreement:
+        return kept | {"due": not payout.was_final}
+    if not _expected(payout).funded:  # Anchors drop orders that were never paid for.
+        return kept | {"due": payout.age <= patience_seconds}
+    cause = f"The anchor has never confirmed how it ended, and its order cannot be read: {why}."
+    return kept | {"due": True, "disagreement": cause, "fingerprint": "no answer"}
 
 
 def _odd_rows(source: str, rows: list[Row], *, is_ours: bool) -> list[Finding]:
@@ -208,6 +251,7 @@ def _odd_rows(source: str, rows: list[Row], *, is_ours: bool) -> list[Finding]:
             source=source,
             since=datetime.now(UTC),
             amount=int((paid[0].order.amount_in or 0) * UNIT),
+            fingerprint=f"{len(paid)} completed",
             cause=f"In the {source}: {cause}",
             action="Ask the anchor who paid for it, and whom it paid.",
         )

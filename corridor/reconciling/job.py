@@ -23,11 +23,12 @@ from corridor.errors import CorridorError
 from corridor.explaining import explain
 from corridor.reconciling import ended, report, waiting
 from corridor.reconciling.report import Json
+from corridor.settings import Settings
 from ledger.seals import Seal, seal
 from reconciliation import breaks, journal, proof, runs
 from reconciliation.comparing import compare
 from reconciliation.explaining import Limits
-from reconciliation.findings import BOOKS, NETWORK, BreakKind, Finding, Findings
+from reconciliation.findings import BOOKS, NETWORK, BreakKind, Finding, Findings, past_source
 from reconciliation.network import Holdings, NetworkReading
 from reconciliation.statements import read_statement
 
@@ -43,6 +44,14 @@ _LANDED = """
 """
 
 
+def check_request(
+    settings: Settings, after: datetime | None, as_of: datetime | None, statements: Mapping[str, Path]
+) -> None:
+    books.check_period(after, as_of)
+    for name in statements.keys() - settings.anchors.keys():
+        raise CorridorError(f"there is no anchor {name[:70]!r}; there are: {', '.join(settings.anchors)}")
+
+
 async def reconcile(
     app: Corridor,
     *,
@@ -53,9 +62,7 @@ async def reconcile(
     progress: Progress = lambda *_: None,
 ) -> Json:
     """Returns the report. Its `status` is `clean`, `breaks` or `incomplete`."""
-    books.check_period(after, as_of)
-    for name in (statements or {}).keys() - app.settings.anchors.keys():
-        raise CorridorError(f"there is no anchor {name[:70]!r}; there are: {', '.join(app.settings.anchors)}")
+    check_request(app.settings, after, as_of, statements or {})
     stated = {name: read_statement(file) for name, file in (statements or {}).items()}
     async with runs.running(app.database, full=full) as number:
         progress("sealing the journal", 0)
@@ -146,6 +153,8 @@ class _Run:
         if past:
             proofs = await proof.prove_past(connection, holdings, explained, bookkeeper.assets, past, then)
             covers = await proof.cover(connection, proofs, past)
+            self.findings.found += proof.past_shortfalls(proofs, covers, past)
+            self.findings.read.add(past_source(past))
         return report.of_the_proof(then, proofs, covers)
 
     async def _verify_journal(self) -> None:

@@ -4,7 +4,10 @@ create table reconciled_payouts (
     ended_at timestamptz not null,
     due boolean not null,  -- the anchor is to be asked, or asked again
     left_money_away boolean not null,  -- at the anchor or in the escrow, by its entries
-    disagreement text
+    was_final boolean not null default false,  -- the last answer was final, and fitted the books
+    api_disagrees boolean not null default false,  -- no statement can end that: it may be the older word
+    disagreement text,
+    fingerprint text
 );
 create index on reconciled_payouts (id) where due;
 create index on reconciled_payouts (id) where left_money_away or disagreement is not null;

@@ -117,6 +117,7 @@ async def _add_up(
             since=datetime.now(UTC),
             asset=asset,
             amount=abs(booked[owner, asset] - due[owner, asset]),
+            fingerprint="above" if booked[owner, asset] > due[owner, asset] else "below",
             cause=f"The account {kind}{owner and ':'}{owner} has {format_amount(booked[owner, asset])} "
             f"{Asset(asset).code}, and {of_what} come to {format_amount(due[owner, asset])}.",
             action="Read its entries with `corridor ledger statement`, and run `corridor ledger verify`.",

@@ -58,14 +58,17 @@ class MadeUpAnchor(Anchor):
     def __init__(self, **_: object) -> None:
         self.orders: dict[str, Order] = {}
         self.asked = 0
+        self.down = False
 
     async def open_order(self, request: OrderRequest) -> str:
         raise Refused("this anchor only remembers")
 
     async def order(self, order_id: str) -> Order:
         self.asked += 1
+        if self.down:
+            raise Unavailable("it is down")
         if order_id not in self.orders:
-            raise Unavailable("it has lost the order")
+            raise Unavailable("the order's status at bank was answered with status 404")
         return self.orders[order_id]
 
 

@@ -34,6 +34,7 @@ class MadeUpHorizon:
         self.closed = [datetime.now(UTC)] * 2  # By ledger number.
         self.elder_ledger = 1
         self._feeds: dict[tuple[str, str], list[tuple[tuple[int, int], bytes]]] = defaultdict(list)
+        self._payment_types: dict[int, str] = {}
         self._changed_in: Counter[str] = Counter()
         self._transactions = 0
 
@@ -88,6 +89,7 @@ class MadeUpHorizon:
         """List it under `/payments`, and move nothing."""
         token = int(transaction["paging_token"]) + index
         record = {"id": str(token), "paging_token": str(token), "transaction": transaction} | fields
+        self._payment_types[token] = fields["type"]
         for account in accounts:
             self.involve(account, transaction)
             self._feeds[account, "payments"].append(((token, 0), orjson.dumps(record)))
@@ -125,6 +127,8 @@ class MadeUpHorizon:
                 body = {"_embedded": {"records": [self._ledger(latest)]}}
             case ["ledgers", sequence] if self.elder_ledger <= int(sequence) <= latest:
                 body = self._ledger(int(sequence))
+            case ["operations", token]:
+                body = {"type": self._payment_types.get(int(token), "clawback")}
             case ["accounts", address]:
                 body = self._account(address)
             case ["accounts", address, name]:

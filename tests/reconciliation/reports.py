@@ -2,6 +2,9 @@
 
 from sqlalchemy import text
 
+from corridor.operators.decisions import decide
+from corridor.reconciling.resolving import ResolveBreak
+
 
 def kinds(report):
     assert report["unreadable"] == []
@@ -24,3 +27,7 @@ async def sql(app, *statements, **values):
         for each in statements:
             result = await connection.execute(text(each), values)
         return result.all() if result.returns_rows else None
+
+
+async def resolve(app, found, **how):
+    return await decide(app, None, ResolveBreak(id=found["id"], **how), "a test")

@@ -9,7 +9,7 @@ from corridor.reconciling.job import reconcile
 from ledger import UNIT
 from reconciliation import statements
 from reconciliation.statements import BadStatement, read_statement
-from tests.reconciliation.reports import kinds
+from tests.reconciliation.reports import kinds, resolve, sql
 
 CLEAN = "id,status,amount\nA1,completed,1250.50\nB2,error,7\n"
 
@@ -30,11 +30,11 @@ async def test_a_final_answer_is_kept_and_another_is_asked_for_until_it_fits(his
     delivered, anchor.orders[slow.order] = anchor.orders[slow.order], Order(Stage.PENDING, "pending_receiver")
     assert (kinds(await reconcile(history.app)), anchor.asked) == (["anchor_disagrees"], 21)
 
-    del anchor.orders[slow.order]
+    anchor.down = True
     unread = await reconcile(history.app)
     assert (unread["status"], len(unread["breaks"]), anchor.asked) == ("incomplete", 1, 22)
 
-    anchor.orders[slow.order] = delivered
+    anchor.orders[slow.order], anchor.down = delivered, False
     assert (kinds(await reconcile(history.app)), anchor.asked) == ([], 23)
     assert (kinds(await reconcile(history.app)), anchor.asked) == ([], 23)
     anchor.orders["1"] = Order(Stage.FAILED, "refunded", refunded=True)
@@ -43,9 +43,9 @@ async def test_a_final_answer_is_kept_and_another_is_asked_for_until_it_fits(his
 
 async def test_an_anchor_that_is_down_is_not_asked_about_every_order(history):
     await history.deliver(300)
-    history.anchor.orders.clear()
+    history.anchor.down = True
     report = await reconcile(history.app)
-    assert report["unreadable"] == ["anchor bank left 300 of its orders unanswered: it has lost the order"]
+    assert report["unreadable"] == ["anchor bank left 300 of its orders unanswered: it is down"]
     assert history.anchor.asked < 50
 
 
@@ -71,6 +71,55 @@ async def test_a_statement_stands_in_for_the_api(history, tmp_path):
     file.write_text(f"id,status,amount\n{twice.order},completed,{twice.amount // UNIT}")
     (left,) = (await reconcile(history.app, statements={"bank": file}))["breaks"]
     assert (left["subject"], left["amount"]) == ("statement bank/unknown", "42.0000000")
+
+
+async def test_an_older_statement_ends_no_break(history, tmp_path):
+    app, refunded, twice = history.app, history.payout(), history.payout()
+    await history.commit()
+    delivered = history.anchor.orders[refunded.order]
+    history.anchor.orders[refunded.order] = Order(Stage.FAILED, "refunded", refunded=True)
+    file = tmp_path / "bank.csv"
+
+    async def kinds_with(*rows):
+        file.write_text("\n".join(["id,status,amount", *rows]))
+        return kinds(await reconcile(app, statements={"bank": file}))
+
+    once, before_refund = (f"{it.order},completed,{it.amount // UNIT}" for it in (twice, refunded))
+    found = ["anchor_disagrees", "anchor_disagrees", "duplicate"]
+    assert await kinds_with(once, once, "unknown,completed,9") == found
+    assert await kinds_with(before_refund, once, f"{twice.order},pending,", "unknown,pending,") == found
+    history.anchor.orders[refunded.order] = delivered
+    assert await kinds_with(before_refund) == found[1:]
+
+
+@pytest.mark.parametrize("gone", ["the orders", "the anchor"])
+async def test_an_order_that_is_gone_keeps_its_final_answer_or_is_a_break(history, gone):
+    app = history.app
+    await history.deliver(40)
+    await reconcile(app)
+    unconfirmed = history.payout()
+    await history.commit()
+    if gone == "the orders":
+        history.anchor.orders.clear()
+    else:
+        await sql(app, "update payouts set anchor_order = 'former/' || id")
+    report = await reconcile(app, full=True)
+    assert (report["status"], [each["payout"] for each in report["breaks"]]) == ("breaks", [unconfirmed.id])
+    await resolve(app, report["breaks"][0])
+    assert (await reconcile(app, full=True))["status"] == "clean"
+
+
+async def test_an_old_unfunded_order_may_be_dropped_but_its_anchor_may_not_be_down(history):
+    history.payout("compensated", "cancelled")
+    await history.commit()
+    history.app.settings = history.app.settings.model_copy(update={"reconcile_hold_seconds": 1e-6})
+    history.anchor.orders.clear()
+    history.anchor.down = True
+    assert (await reconcile(history.app))["status"] == "incomplete"
+    history.anchor.down = False
+    for _ in range(2):
+        assert "anchor_disagrees" not in kinds(await reconcile(history.app))
+    assert history.anchor.asked == 2
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,24 @@ async def test_a_bounce_is_no_break_once_its_return_is_open(world, route):
     )
 
 
+async def test_an_order_that_a_real_anchor_does_not_know_is_a_break(world):
+    ids = [(await world.pay(route))["id"] for route in ("mxn", "ngn")]
+    await world.sql("update payouts set anchor_order = anchor_order || '0'")
+    report = await reconcile(world.app)
+    assert kinds(report) == ["anchor_disagrees"] * 2
+    assert {each["payout"] for each in report["breaks"]} == set(ids)
+
+
+async def test_a_skipped_deposit_is_read_back_from_horizon(world):
+    await world.deposit(await world.stellar.holder(), "12")
+    latest = await world.app.rails.horizon.latest_ledger()
+    await world.sql(f"update stellar_feeds set cursor = '{latest.sequence + 1 << 32}'")
+    await world.app.rails.bridge.follower.catch_up()
+    (found,) = (await reconcile(world.app))["breaks"]
+    await world.decide(ResolveBreak(id=found["id"], book=True))
+    assert kinds(await reconcile(world.app)) == ["unclaimed_deposit"]
+
+
 async def test_it_takes_two_people_to_resolve_a_break(world):
     first, second = (Credentials(name, "a password that is long enough") for name in ("first", "second"))
     hashed = PasswordHasher().hash(first.password)

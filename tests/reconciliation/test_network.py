@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 from aiohttp import web
 
+from bridge.bookkeeping import Bookkeeper
 from bridge.horizon import Horizon
 from corridor.customers import get_customer
 from corridor.operators.decisions import decide
@@ -158,6 +159,14 @@ async def test_a_deposit_that_the_follower_skipped_or_misplaced_is_a_break(histo
     assert kinds(await reconcile(app)) == ["wrong_party"]
 
 
+@pytest.mark.parametrize("names_a_customer", [True, False])
+async def test_a_deposit_booked_to_capital_has_the_wrong_party(history, monkeypatch, names_a_customer):
+    monkeypatch.setattr(Bookkeeper, "names_the_company", lambda *_: True)
+    history.receive(5 * UNIT, memo=("id", str(history.deposit_id)) if names_a_customer else None)
+    await history.commit()
+    assert kinds(await reconcile(history.app)) == ["wrong_party"]
+
+
 async def test_money_is_in_flight_only_for_so_long(history):
     history.receive(UNIT, memo=("id", str(history.deposit_id)))
     history.horizon.close_ledger()
@@ -215,6 +224,45 @@ async def test_a_list_that_a_lagging_server_cut_short_is_read_again(history, pro
 
     proxy.intercept = lag_once
     assert ((await reconcile(history.app))["status"], lagging) == ("clean", set())
+
+
+@pytest.mark.parametrize(("times", "status"), [(1, "clean"), (3, "incomplete")])
+async def test_an_effect_never_stands_in_for_a_payment_that_is_listed_late(history, proxy, times, status):
+    await reconcile(history.app)
+    history.receive(7 * UNIT, memo=("id", str(history.deposit_id)))
+    await history.commit()
+    lagging = [f"/accounts/{history.treasury}/payments"] * times
+
+    async def lag(request, forward):
+        if request.path not in lagging:
+            return await forward()
+        lagging.pop()
+        return web.json_response({"_embedded": {"records": []}})
+
+    proxy.intercept = lag
+    assert (await reconcile(history.app))["status"] == status
+    assert (await reconcile(history.app))["status"] == "clean"
+
+
+@pytest.mark.parametrize("fails", [True, False])
+async def test_a_full_run_loses_no_line_that_horizon_drops_meanwhile(history, proxy, monkeypatch, fails):
+    monkeypatch.setattr(network, "_RECORDS_PER_COMMIT", 100)
+    await history.deliver(450)
+    history.horizon.close_ledger()
+    await reconcile(history.app)
+    pages = ("GET", f"/accounts/{history.treasury}/payments")
+
+    async def drop_history(request, forward):
+        if proxy.requests.count(pages) < 2:
+            return await forward()
+        history.horizon.elder_ledger = len(history.horizon.closed) - 1
+        return problem(503, "stale_history") if fails else await forward()
+
+    proxy.requests.clear()
+    proxy.intercept = drop_history
+    assert (await reconcile(history.app, full=True))["status"] == ("incomplete" if fails else "clean")
+    proxy.intercept = None
+    assert (await reconcile(history.app))["status"] == "clean"
 
 
 async def test_what_lands_and_is_booked_during_the_reading_is_no_break(history, proxy):
