@@ -20,6 +20,7 @@ from anchors.interface import (
     Sender,
     Stage,
     Unavailable,
+    UnknownOrder,
 )
 
 __all__ = [
@@ -39,4 +40,5 @@ __all__ = [
     "Sender",
     "Stage",
     "Unavailable",
+    "UnknownOrder",
 ]

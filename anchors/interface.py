@@ -27,6 +27,10 @@ class Unavailable(AnchorError):
     """No usable answer. Ask again later."""
 
 
+class UnknownOrder(Unavailable):
+    """The anchor says that it has no such order. That tells nothing of where the money is."""
+
+
 class NotReady(AnchorError):
     """The anchor is well, and is still working on it, as when it checks a person."""
 

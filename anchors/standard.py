@@ -108,7 +108,7 @@ class StandardAnchor(Anchor, Generic[Info]):
         return None
 
     async def _transaction(self, order_id: str) -> Transaction:
-        reply = await self._ask_for_order(order_id)
+        reply = (await self._ask_for_order(order_id)).of_known_order()
         found = reply.read(_Found).transaction
         if found.id != self.external_id(order_id):
             raise Refused(f"{reply.what} was answered with another order")

@@ -11,7 +11,7 @@ import aiohttp
 from pydantic import BaseModel, ValidationError
 from yarl import URL
 
-from anchors.interface import Refused, Unavailable
+from anchors.interface import Refused, Unavailable, UnknownOrder
 from anchors.values import Model, Prose, printable
 
 Read = TypeVar("Read", bound=BaseModel)
@@ -69,6 +69,11 @@ class Reply:
         except ValidationError as error:
             place = printable(".".join(map(str, error.errors()[0]["loc"]))) or "the reply"
             raise Unavailable(f"{self.what} was answered, but {place} cannot be read") from None
+
+    def of_known_order(self) -> "Reply":
+        if self.status in (404, 410):
+            raise UnknownOrder(f"{self.what} was answered with status {self.status}")
+        return self
 
     def refusal(self) -> str:
         cause = f"{self.problem.error} {self.problem.type}".strip() or f"status {self.status}"

@@ -73,7 +73,7 @@ class PartnerAdapter(Anchor):
 
     async def order(self, order_id: str) -> Order:
         reply = await self._send("the order's status", "GET", "transfers", order_id)
-        transfer = reply.read(_Transfer)
+        transfer = reply.of_known_order().read(_Transfer)
         if transfer.id != order_id:
             raise Refused(f"{reply.what} was answered with another order")
         return Order(

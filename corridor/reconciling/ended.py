@@ -1,6 +1,5 @@
 """Payouts that have ended, against their own entries and their anchors' word."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from typing import Any
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from anchors import Anchor, AnchorError, Order, Stage
+from anchors import Anchor, AnchorError, Order, Stage, UnknownOrder
 from bridge import BridgeError
 from corridor.app import Corridor
 from corridor.explaining import explain
@@ -25,8 +24,6 @@ Statement = Mapping[str, list[Row]]
 _ENTRIES_AT_A_TIME = 50_000
 _ORDERS_AT_A_TIME = 1000
 _AT_ONCE = 16
-# The clients have no error of its own for this. A 404 for stellar.toml or the login is an outage instead.
-_NO_SUCH_ORDER = re.compile(r"the order's status at \S+ was answered with status (404|410)")
 
 _POSTINGS = """
     select substring(max(e.closes) from '^[0-9a-f-]{36}(?=:)')::uuid as payout,
@@ -194,10 +191,8 @@ async def _look_up(anchor: Anchor, order_id: str) -> Order | str:
     """The order, or why there is none. That is an answer too: as a failure, a few would pause the anchor."""
     try:
         return await anchor.order(order_id)
-    except AnchorError as error:
-        if _NO_SUCH_ORDER.fullmatch(str(error)):
-            return str(error)
-        raise
+    except UnknownOrder as error:
+        return str(error)
 
 
 def _expected(payout: Any) -> Expected:
