@@ -11,7 +11,7 @@ from typing import Any
 from stellar_sdk import Keypair
 
 import ledger
-from anchors import Anchor, Order, OrderRequest, Refused, Stage, Unavailable
+from anchors import Anchor, Order, OrderRequest, Refused, Stage, Unavailable, UnknownOrder
 from bridge.movement import source_tag
 from bridge.provisioning import begin_following
 from corridor.app import Corridor, open_corridor
@@ -68,7 +68,7 @@ class MadeUpAnchor(Anchor):
         if self.down:
             raise Unavailable("it is down")
         if order_id not in self.orders:
-            raise Unavailable("the order's status at bank was answered with status 404")
+            raise UnknownOrder("the bank has no such order")
         return self.orders[order_id]
 
 
