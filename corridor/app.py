@@ -1,4 +1,4 @@
-"""An open Corridor: what the CLI, and any Python program, works through."""
+"""An open Corridor: what the CLI, the API, the console and any Python program work through."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from corridor.batches import sagas as batch_sagas
 from corridor.database import schema
 from corridor.database.connection import connect
 from corridor.database.private import private_server
@@ -20,6 +21,7 @@ from corridor.payouts.saga import PAYOUT
 from corridor.payouts.sealing import Seal
 from corridor.saga import Engine, Retries
 from corridor.settings import Settings, required
+from corridor.shards import QUICK_SECONDS, Shards
 from corridor.treasury.saga import TREASURY_MOVE
 
 if TYPE_CHECKING:
@@ -27,20 +29,27 @@ if TYPE_CHECKING:
 
 
 class Corridor:
-    def __init__(self, settings: Settings, database: AsyncEngine, cleanup: AsyncExitStack) -> None:
+    """One shard. Functions that are given any of them find the right one through `shards`."""
+
+    def __init__(
+        self, settings: Settings, database: AsyncEngine, shards: Shards, cleanup: AsyncExitStack
+    ) -> None:
         self.settings = settings
         self.database = database
+        self.shards = shards
+        self.shard = len(shards.all)
+        shards.all.append(self)
         self.identities = Identities(required(settings.hash_key, "hash_key").get_secret_value())
         self.details = DetailsStore(database, Seal(settings))
         self.pauses = Pauses(database)
         self.engine = Engine(
             database,
-            [PAYOUT, RETURN, TREASURY_MOVE],
+            [PAYOUT, RETURN, TREASURY_MOVE, *batch_sagas.SAGAS],
             self,
             lease_seconds=settings.lease_seconds,
             retries=Retries(undo_attempts=settings.saga_undo_retries),
         )
-        self._cleanup = cleanup
+        self.cleanup = cleanup
         cleanup.push_async_exit(self.engine)
         cleanup.push_async_callback(self.details.close)
         cleanup.push_async_callback(self.pauses.close)
@@ -50,17 +59,23 @@ class Corridor:
         """Made on first use: a command that stays off the network needs no keys and no slow imports."""
         from corridor.rails import Rails
 
-        return Rails(self.settings, self.database, self.identities.company_id, self._cleanup)
+        return Rails(self.settings, self.database, self.identities.company_id, self.cleanup)
+
+    async def check_database(self) -> None:
+        async with self.database.begin() as connection:
+            await schema.require_current(connection)
+            await _require_own(connection, self)
 
 
 @asynccontextmanager
-async def open_database(settings: Settings) -> AsyncIterator[AsyncEngine]:
+async def open_database(settings: Settings, shard: int = 0) -> AsyncIterator[AsyncEngine]:
     """The configured database, or else the home's private one. Its schema is not checked."""
     async with AsyncExitStack() as cleanup:
-        if settings.database_url is None:
-            url = cleanup.enter_context(private_server(settings.home / "postgres"))
+        if (configured := settings.of_shard(shard).database_url) is None:
+            folder = settings.home / (f"postgres-{shard}" if shard else "postgres")
+            url = cleanup.enter_context(private_server(folder))
         else:
-            url = settings.database_url.get_secret_value()
+            url = configured.get_secret_value()
         database = connect(url)
         cleanup.push_async_callback(database.dispose)
         yield database
@@ -68,12 +83,15 @@ async def open_database(settings: Settings) -> AsyncIterator[AsyncEngine]:
 
 @asynccontextmanager
 async def open_corridor(settings: Settings) -> AsyncIterator[Corridor]:
-    async with open_database(settings) as database, AsyncExitStack() as cleanup:
-        async with database.begin() as connection:
-            await schema.require_current(connection)
-            app = Corridor(settings, database, cleanup)
-            await _require_own(connection, app)
-        yield app
+    """Gives the first shard. One that is down is used as soon as it is back."""
+    shards = Shards()
+    async with AsyncExitStack() as cleanup:
+        for number in range(settings.shard_count):
+            database = await cleanup.enter_async_context(open_database(settings, number))
+            Corridor(settings.of_shard(number), database, shards, cleanup)
+        cleanup.push_async_callback(shards.close)
+        await shards.ask_all(Corridor.check_database, seconds=QUICK_SECONDS)
+        yield shards.all[0]
 
 
 async def _require_own(connection: AsyncConnection, app: Corridor) -> None:
@@ -81,11 +99,13 @@ async def _require_own(connection: AsyncConnection, app: Corridor) -> None:
     ours = {
         "key": app.identities.fingerprint,
         "network": required(app.settings.network_passphrase, "network_passphrase"),
+        "shard": app.shard,
     }
-    read = text("select hash_key_fingerprint, network_passphrase, second_person from installation")
+    read = text("select hash_key_fingerprint, network_passphrase, shard, second_person from installation")
     while (found := (await connection.execute(read)).one_or_none()) is None:
         await connection.execute(
-            text("insert into installation values (true, :key, :network) on conflict do nothing"), ours
+            text("insert into installation values (true, :key, :network, :shard) on conflict do nothing"),
+            ours,
         )
     if found.hash_key_fingerprint != ours["key"]:
         raise CorridorError(
@@ -93,6 +113,10 @@ async def _require_own(connection: AsyncConnection, app: Corridor) -> None:
         )
     if found.network_passphrase != ours["network"]:
         raise CorridorError(f"this database belongs to the network {found.network_passphrase!r}")
+    if found.shard != app.shard:
+        raise CorridorError(
+            f"the database that is given for shard {app.shard} is that of shard {found.shard}"
+        )
     if (app.settings.second_person or app.settings.is_public) and not found.second_person:
         # Kept in the database, or whoever acts alone could switch it off with a variable.
         await connection.execute(text("update installation set second_person = true"))

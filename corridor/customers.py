@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
 from bridge.history import followed_account
-from corridor.errors import CorridorError
+from corridor.errors import Conflict, NotFound
 from corridor.text import one_line
 from ledger import Account, Asset, Kind
 
@@ -46,7 +46,7 @@ async def create_customer(app: "Corridor", name: str) -> Customer:
             {"name": name, "id": app.identities.number("deposit", name)},
         )
     if not created.rowcount:
-        raise CorridorError(f"there is already a customer {name!r}")
+        raise Conflict(f"there is already a customer {name!r}")
     return await get_customer(app, name)
 
 
@@ -86,7 +86,7 @@ async def require_customer(connection: AsyncConnection, name: str) -> int:
         text("select deposit_id from customers where name = :name"), {"name": name}
     )
     if deposit_id is None:
-        raise CorridorError(f"there is no customer {name!r}")
+        raise NotFound(f"there is no customer {name!r}", code="unknown_customer")
     return int(deposit_id)
 
 

@@ -13,9 +13,14 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from corridor.api.settings import ApiSettings
+from corridor.console.settings import ConsoleSettings
 from corridor.errors import CorridorError
+from corridor.metrics.settings import MetricsSettings
 from corridor.routes import AnchorSettings, Route
 from corridor.setting_types import Address, Amount, ImportName, Name, Seconds, Section, Url
+from corridor.temporal.settings import TemporalSettings
+from corridor.webhooks.settings import WebhookSettings
 from ledger import UNIT, Asset
 
 Value = TypeVar("Value")
@@ -25,6 +30,17 @@ TESTNET = "Test SDF Network ; September 2015"
 TESTNET_HORIZON = "https://horizon-testnet.stellar.org"
 MOST_FILE_BYTES = 1_000_000
 LONGEST_ENVELOPE_SECONDS = 60
+
+
+class ShardSettings(Section):
+    """What a further shard has of its own. It shares all else with the first."""
+
+    database_url: SecretStr | None = None
+    treasury: Address | None = None
+    escrow: Address | None = None
+    treasury_secret: SecretStr | None = None
+    escrow_secret: SecretStr | None = None
+    channel_seed: SecretStr | None = Field(default=None, min_length=32)
 
 
 class Settings(Section):
@@ -39,6 +55,12 @@ class Settings(Section):
     )  # Code to issuer.
     anchors: dict[Name, AnchorSettings] = Field(default={})
     routes: dict[Name, Route] = Field(default={})
+    shards: dict[int, ShardSettings] = Field(default={})
+    api: ApiSettings = ApiSettings()
+    webhooks: WebhookSettings = WebhookSettings()
+    console: ConsoleSettings = ConsoleSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    temporal: TemporalSettings = TemporalSettings()
 
     signer: ImportName | None = None
     treasury: Address | None = None  # These three are for accounts whose keys the signer holds.
@@ -92,6 +114,26 @@ class Settings(Section):
                 raise ValueError(f"route {name} leaves the hub, so far_side_url must be set")
         return self
 
+    @model_validator(mode="after")
+    def _check_shards(self) -> Self:
+        if sorted(self.shards) != list(range(1, self.shard_count)):
+            raise ValueError("the tables under [shards] must be numbered 1, 2, 3 and so on, without a gap")
+        for name in ShardSettings.model_fields:
+            given = [each for shard in (self, *self.shards.values()) if (each := getattr(shard, name))]
+            if len(set(given)) < len(given):
+                raise ValueError(f"two shards have the same {name}, and each needs its own")
+        for number, shard in self.shards.items():
+            if self.database_url and not shard.database_url:
+                raise ValueError(f"shard {number} needs a database_url of its own, as the first has one")
+        return self
+
+    @property
+    def shard_count(self) -> int:
+        return 1 + len(self.shards)
+
+    def of_shard(self, number: int) -> Self:
+        return self.model_copy(update=dict(self.shards[number])) if number else self
+
     @property
     def is_public(self) -> bool:
         return self.network_passphrase == PUBLIC_NETWORK
@@ -102,7 +144,10 @@ class Settings(Section):
 
     def route(self, name: str) -> Route:
         if name not in self.routes:
-            raise CorridorError(f"there is no route {name[:70]!r}; the routes are: {', '.join(self.routes)}")
+            raise CorridorError(
+                f"there is no route {name[:70]!r}; the routes are: {', '.join(self.routes)}",
+                code="unknown_route",
+            )
         return self.routes[name]
 
     def asset(self, code: str | None) -> Asset:
@@ -145,7 +190,9 @@ def load(home: Path | None = None, *, environment: bool = True) -> Settings:
     file = home / "corridor.toml"
     try:
         variables = (
-            EnvSettingsSource(_Variables, env_prefix="CORRIDOR_", env_ignore_empty=True)()
+            EnvSettingsSource(
+                _Variables, env_prefix="CORRIDOR_", env_ignore_empty=True, env_nested_delimiter="__"
+            )()
             if environment
             else {}
         )
@@ -157,7 +204,7 @@ def load(home: Path | None = None, *, environment: bool = True) -> Settings:
         )
     secrets = _read(home / "secrets.toml")
     try:
-        return Settings.model_validate(_merged(secrets, _read(file)) | variables | {"home": home})
+        return Settings.model_validate(_merged(_merged(secrets, _read(file)), variables) | {"home": home})
     except ValidationError as error:
         place, cause = _problem(error)
         if place and place[0] in variables:

@@ -6,14 +6,22 @@ import structlog
 
 from bridge import Unavailable
 from corridor.app import Corridor
+from corridor.metrics.serving import watched_worker
 from corridor.payouts.watching import keep_watching, look_at_those_due
 from corridor.saga import Worker
+from corridor.webhooks.delivering import deliver_those_due, keep_delivering
 
 log = structlog.get_logger()
 
 
 async def work(app: Corridor, *, until_idle: bool = False, stop: asyncio.Event | None = None) -> None:
     """Run until `stop` is set and the steps under way have drained, or until idle."""
+    async with watched_worker(app), asyncio.TaskGroup() as tasks:
+        for shard in app.shards.all:
+            tasks.create_task(_work_on(shard, until_idle, stop or asyncio.Event()))
+
+
+async def _work_on(app: Corridor, until_idle: bool, stop: asyncio.Event) -> None:
     bridge, worker = app.rails.bridge, Worker(app.engine)
     await app.rails.horizon.check_network()
     try:
@@ -22,7 +30,7 @@ async def work(app: Corridor, *, until_idle: bool = False, stop: asyncio.Event |
         log.warning("could not follow the network", cause=str(error))
 
     async def drain_when_stopped() -> None:
-        await (stop or asyncio.Event()).wait()
+        await stop.wait()
         log.info("draining")
         bridge.drain()
         worker.stop()
@@ -33,6 +41,7 @@ async def work(app: Corridor, *, until_idle: bool = False, stop: asyncio.Event |
             tasks.create_task(bridge.follower.run(app.settings.deposit_poll_seconds)),
             tasks.create_task(bridge.channels.keep_up(app.settings.deposit_poll_seconds)),
             tasks.create_task(keep_watching(app)),
+            tasks.create_task(keep_delivering(app)),
             tasks.create_task(drain_when_stopped()),
         ]
         if until_idle:  # It may be gone before the first round.
@@ -40,4 +49,6 @@ async def work(app: Corridor, *, until_idle: bool = False, stop: asyncio.Event |
         await worker.run(until_idle=until_idle)
         for task in beside:
             task.cancel()
+    if until_idle:
+        await deliver_those_due(app)
     log.info("worker stopped")

@@ -11,6 +11,7 @@ from corridor.database import schema
 from corridor.database.connection import connect
 from corridor.database.private import private_server
 from corridor.sandbox.home import sandbox_home
+from tests.api import serve
 from tests.world import World
 
 
@@ -70,3 +71,8 @@ async def world(tmp_path, database_url, monkeypatch):
         world = World(*await cleanup.enter_async_context(home), cleanup)
         await world.customer("acme", "5000")
         yield world
+
+
+@pytest.fixture
+async def api(world):
+    return await serve(world)

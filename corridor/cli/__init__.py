@@ -1,6 +1,7 @@
 """The `corridor` command. Each command imports what it needs when it runs, so that the others start fast."""
 
 from corridor.cli import (
+    batch,
     books,
     customer,
     network,
@@ -12,6 +13,7 @@ from corridor.cli import (
     review,
     treasury,
     trials,
+    webhook,
 )
 from corridor.cli.running import group
 
@@ -24,7 +26,11 @@ cli.add_typer(people.commands)
 cli.add_typer(reconcile.commands)
 cli.add_typer(reconcile.breaks, name="break")
 cli.add_typer(customer.commands, name="customer")
+payout.commands.add_typer(batch.importing)
 cli.add_typer(payout.commands, name="payout")
+cli.add_typer(batch.commands, name="batch")
+cli.add_typer(webhook.commands, name="webhook")
+cli.add_typer(webhook.events, name="event")
 cli.add_typer(books.commands, name="ledger")
 cli.add_typer(review.commands, name="review")
 cli.add_typer(treasury.commands, name="treasury")

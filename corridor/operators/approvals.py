@@ -7,11 +7,11 @@ from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from corridor.app import Corridor
-from corridor.errors import CorridorError
+from corridor.errors import CorridorError, NotFound
 from corridor.operators import users
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, reason_of
-from corridor.operators.people import Credentials, sign_in
+from corridor.operators.people import Somebody, sign_in
 from corridor.reconciling.resolving import ResolveBreak
 from corridor.review.resolving import Resolve
 from corridor.treasury import actions, corrections, upkeep
@@ -57,7 +57,7 @@ async def list_proposals(app: Corridor) -> list[Json]:
     return [dict(each) for each in rows.mappings()]
 
 
-async def approve(app: Corridor, credentials: Credentials | None, proposal_id: int) -> Json:
+async def approve(app: Corridor, credentials: Somebody, proposal_id: int) -> Json:
     """Carry the proposal out. If that is refused or interrupted, it can be approved again."""
     person = await sign_in(app.database, credentials)
     async with app.database.begin() as connection:
@@ -81,7 +81,7 @@ async def approve(app: Corridor, credentials: Credentials | None, proposal_id: i
     return {"proposal": None} | result
 
 
-async def reject(app: Corridor, credentials: Credentials | None, proposal_id: int, reason: str) -> None:
+async def reject(app: Corridor, credentials: Somebody, proposal_id: int, reason: str) -> None:
     """Anybody may, its proposer included."""
     person = await sign_in(app.database, credentials)
     rejected = Decision("proposal.rejected", reason_of(reason), person, proposal=proposal_id)
@@ -97,7 +97,7 @@ async def reject(app: Corridor, credentials: Credentials | None, proposal_id: in
 async def _open_proposal(connection: AsyncConnection, proposal_id: int) -> Any:
     proposal = (await connection.execute(text(_LOCK), {"id": proposal_id, "life": LIFE})).one_or_none()
     if proposal is None:
-        raise CorridorError(f"there is no proposal {proposal_id}")
+        raise NotFound(f"there is no proposal {proposal_id}")
     if proposal.status not in ("open", "approved"):
         raise CorridorError(f"proposal {proposal_id} is already {proposal.status}")
     return proposal

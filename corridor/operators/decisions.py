@@ -13,7 +13,8 @@ import ledger
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.people import Credentials, sign_in
+from corridor.operators.once import once
+from corridor.operators.people import Role, Somebody, sign_in
 from corridor.text import one_line
 from ledger.batching import Write, write_all
 
@@ -30,9 +31,15 @@ class Action(ABC):
     """Its fields are JSON values, since a proposal stores them. Carrying it out twice does it once."""
 
     action: ClassVar[str]
+    role: ClassVar[Role] = Role.OPERATOR  # The least that it takes.
+    alone: ClassVar[bool] = False  # It never needs a second person.
+
+    async def shard(self, app: Corridor) -> Corridor:
+        """Where it is decided, and recorded. By default `app`, or while that is down, any other."""
+        return app.shards.any_from(app)
 
     async def needs_second_person(self, app: Corridor) -> bool:
-        return True
+        return not self.alone
 
     async def prepare(self, app: Corridor) -> Self:
         """Refuse what is wrong, and pin down what is meant, so that the approver approves exactly that."""
@@ -46,9 +53,21 @@ class Action(ABC):
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
 
-async def decide(app: Corridor, credentials: Credentials | None, action: Action, reason: str) -> Json:
-    """Carry the action out and return its result, or return the `proposal` that waits for a second person."""
-    decision = Decision(action.action, reason_of(reason), await sign_in(app.database, credentials))
+async def decide(
+    app: Corridor, credentials: Somebody, action: Action, reason: str, *, key: str | None = None
+) -> Json:
+    """Carry the action out and return its result, or return the `proposal` that waits for a second person.
+
+    Under a `key`, a repeat gets the first answer.
+    """
+    shard = await action.shard(app)
+    decision = Decision(action.action, reason_of(reason), await sign_in(shard.database, credentials))
+    if key is None:
+        return await _decide(shard, action, decision)
+    return await once(shard, key, [decision, action], lambda: _decide(shard, action, decision))
+
+
+async def _decide(app: Corridor, action: Action, decision: Decision) -> Json:
     action = await action.prepare(app)
     if not (await second_person_rule(app) and await action.needs_second_person(app)):
         return {"proposal": None} | await action.carry_out(app, decision)

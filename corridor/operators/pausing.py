@@ -21,10 +21,8 @@ _RESUME = "delete from pauses p using jsonb_to_recordset(%s) r (route text) wher
 @dataclass(frozen=True, kw_only=True)
 class Pause(Action):
     action = "sending.pause"
+    alone = True
     route: str | None = None
-
-    async def needs_second_person(self, app: Corridor) -> bool:
-        return False
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         if self.route is not None:
@@ -37,10 +35,8 @@ class Pause(Action):
 @dataclass(frozen=True, kw_only=True)
 class Resume(Action):
     action = "sending.resume"
+    alone = True
     route: str | None = None
-
-    async def needs_second_person(self, app: Corridor) -> bool:
-        return False
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         route, paused = self.route or EVERYTHING, [each["route"] for each in await list_pauses(app)]

@@ -4,6 +4,7 @@ import asyncio
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cache
 from typing import Any
 
@@ -12,15 +13,34 @@ from argon2.exceptions import VerificationError
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from corridor.errors import CorridorError
+from corridor.errors import CorridorError, NotAllowed
 
 _PASSWORD_LENGTHS = range(12, 1025)
+
+
+class Role(StrEnum):
+    """Each may do all that those before it may."""
+
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    APPROVER = "approver"
 
 
 @dataclass(frozen=True)
 class Credentials:
     name: str
     password: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Vouched:
+    """Somebody whom the caller has made sure of: by a console's session, or as the maker of an API key."""
+
+    name: str | None  # None for a key that was made while there were no users.
+    via: str
+
+
+Somebody = Credentials | Vouched | None
 
 
 def user_name(typed: str) -> str:
@@ -38,18 +58,22 @@ def hash_password(password: str) -> str:
     return PasswordHasher().hash(_as_bytes(password))
 
 
-async def sign_in(database: AsyncEngine, credentials: Credentials | None) -> str | None:
+async def sign_in(database: AsyncEngine, credentials: Somebody) -> str | None:
     """Return the person's name. Until the first user is added, nobody can sign in and nobody need."""
     async with database.connect() as connection:
-        if credentials is None:
+        if credentials is None or credentials.name is None:
             if await connection.scalar(text("select true from users limit 1")):
-                raise CorridorError("this needs a person to sign in: give --user, or set CORRIDOR_USER")
+                how = f"{credentials.via} is nobody's" if credentials else "give --user, or set CORRIDOR_USER"
+                raise NotAllowed(f"this needs a person to sign in: {how}")
             return None
         name = user_name(credentials.name)
         sql = text("select password_hash from users where name = :name and disabled_at is null")
         stored = await connection.scalar(sql, {"name": name})
-    if not await asyncio.to_thread(_matches, stored, credentials.password):
-        raise CorridorError("the name or the password is wrong, or the user is disabled")
+    if isinstance(credentials, Vouched):
+        if stored is None:
+            raise NotAllowed(f"{name} has been disabled")
+    elif not await asyncio.to_thread(_matches, stored, credentials.password):
+        raise NotAllowed("the name or the password is wrong, or the user is disabled")
     return name
 
 

@@ -41,3 +41,11 @@ create trigger append_only before update or delete or truncate on audit_log
 for each statement execute function refuse_change();
 create trigger as_proposed before update of created_at, action, arguments, summary, reason, proposer on proposals
 for each statement execute function refuse_change();
+
+-- The first answer to each decision that came with an idempotency key.
+create table answered_requests (
+    key text collate "C" primary key,
+    fingerprint text not null,
+    claimed_at timestamptz not null default now(),
+    answer json
+);

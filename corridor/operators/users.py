@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from corridor.app import Corridor
-from corridor.errors import CorridorError
+from corridor.errors import CorridorError, NotFound
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, commit
 from corridor.operators.people import list_users, user_name
@@ -48,14 +48,12 @@ class AddUser(Action):
 @dataclass(frozen=True, kw_only=True)
 class DisableUser(Action):
     action = "user.disable"
+    alone = True  # A stolen password cannot wait.
     name: str
-
-    async def needs_second_person(self, app: Corridor) -> bool:
-        return False  # A stolen password cannot wait.
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         if (name := user_name(self.name)) not in await _names(app):
-            raise CorridorError(f"there is no user {name!r}")
+            raise NotFound(f"there is no user {name!r}")
         if name == decision.person:
             raise CorridorError("nobody disables themselves: somebody must be left to sign in")
         await commit(app, Write(_DISABLE, {"name": name}), decision.line(name))
@@ -67,10 +65,8 @@ class ChangePassword(Action):
     """Of whoever is signed in."""
 
     action = "user.password"
+    alone = True
     password_hash: str = field(repr=False)
-
-    async def needs_second_person(self, app: Corridor) -> bool:
-        return False
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         if decision.person is None:

@@ -10,7 +10,7 @@ from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from anchors import Recipient, Sender
-from corridor.errors import CorridorError
+from corridor.errors import CorridorError, NotFound
 from corridor.payouts.sealing import CannotOpen, Seal
 from corridor.text import one_line, typed_id
 from ledger.batching import Batcher, query
@@ -118,7 +118,7 @@ async def supply_details(
     async with app.database.begin() as connection:
         row = (await connection.execute(text(_LOCK_ONE), {"id": payout_id})).one_or_none()
         if row is None:
-            raise CorridorError(f"there is no payout {payout_id}")
+            raise NotFound(f"there is no payout {payout_id}")
         if row.outcome != "pending":
             raise CorridorError(f"the payout is already {row.outcome}")
         had = app.details.opened(payout_id, row.details)

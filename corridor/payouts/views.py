@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from corridor.app import Corridor
 from corridor.database.connection import snapshot
-from corridor.errors import CorridorError
+from corridor.errors import NotFound
 from corridor.payouts.outcomes import Outcome
 from corridor.payouts.sealing import CannotOpen
 from corridor.payouts.terms import PARTNER, Terms
@@ -32,7 +32,7 @@ async def get_payout(app: Corridor, payout_id: str) -> Json:
             await connection.execute(text(f"{_COLUMNS} where p.id = cast(:id as uuid)"), {"id": wanted})
         ).all()
         if not rows:
-            raise CorridorError(f"there is no payout {wanted}")
+            raise NotFound(f"there is no payout {wanted}")
         (payout,) = await _describe_all(app, connection, rows)
         return payout | await trail_of(connection, payout["reference"])
 

@@ -18,7 +18,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from anchors import Order, Stage
 from corridor.app import Corridor
-from corridor.errors import CorridorError
+from corridor.errors import NotFound
 from corridor.payouts import refunds
 from corridor.payouts.ordering import said
 from corridor.payouts.outcomes import watch
@@ -117,7 +117,7 @@ async def receive_callback(app: Corridor, anchor: str, headers: Mapping[str, str
     """A callback only prompts a look: what it says is never believed. Raises `Refused` for a forged one."""
     host = urlsplit(required(app.settings.callback_url, "callback_url")).netloc
     if anchor not in app.settings.anchors:
-        raise CorridorError(f"there is no anchor {anchor[:70]!r}")
+        raise NotFound(f"there is no anchor {anchor[:70]!r}")
     order = await app.rails.gate(anchor).insist(lambda each: each.order_in_callback(host, headers, body))
     if order is None or not order.isprintable():
         return

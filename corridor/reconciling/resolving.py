@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from corridor.app import Corridor
-from corridor.errors import CorridorError
+from corridor.errors import CorridorError, NotFound
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, commit
 from corridor.reconciling import booking
@@ -70,7 +70,7 @@ async def show_break(app: Corridor, number: int) -> Json:
     async with app.database.connect() as connection:
         found = await breaks.find_break(connection, number)
     if found is None:
-        raise CorridorError(f"there is no break {number}")
+        raise NotFound(f"there is no break {number}")
     return found
 
 

@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from corridor.app import Corridor
 from corridor.database.connection import snapshot
-from corridor.errors import CorridorError
+from corridor.errors import NotFound
 from corridor.payouts.terms import PARTNER
 from corridor.saga import SagaView, view_sagas
 from corridor.text import one_line, typed_id
@@ -89,5 +89,5 @@ async def cases_of(connection: AsyncConnection, typed_ids: Sequence[str]) -> lis
     ids = list(dict.fromkeys(returns.get(each) or each for each in ids))
     sagas = await view_sagas(connection, ids)
     if unknown := [each for each in ids if each not in sagas]:
-        raise CorridorError(f"there is no payout or treasury move {unknown[0]}")
+        raise NotFound(f"there is no payout or treasury move {unknown[0]}")
     return [sagas[each] for each in ids]

@@ -9,7 +9,7 @@ import ledger
 from bridge.history import SeenPayment, followed_account, payments_where
 from corridor.app import Corridor
 from corridor.database.connection import snapshot
-from corridor.errors import CorridorError
+from corridor.errors import CorridorError, NotFound
 from corridor.saga import SagaView, view_sagas
 from corridor.text import typed_id
 from corridor.trail import reason_of, trail_of
@@ -72,7 +72,7 @@ async def get_move(app: Corridor, move_id: str) -> Json:
     async with snapshot(app.database) as connection:
         saga = (await view_sagas(connection, [move_id])).get(move_id)
         if saga is None or saga.kind != TREASURY_MOVE.kind:
-            raise CorridorError(f"there is no treasury move {move_id}")
+            raise NotFound(f"there is no treasury move {move_id}")
         return _describe(saga) | await trail_of(connection, saga.input["reference"])
 
 

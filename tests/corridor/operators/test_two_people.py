@@ -7,7 +7,7 @@ from corridor.errors import CorridorError
 from corridor.operators import approvals
 from corridor.operators.approvals import approve, list_proposals, reject
 from corridor.operators.decisions import Action, decide
-from corridor.operators.pausing import Pause, Resume
+from corridor.operators.pausing import Pause
 from corridor.operators.people import Credentials, hash_password
 from corridor.operators.users import AddUser, ChangePassword, DisableUser
 from corridor.review.resolving import Resolve
@@ -136,12 +136,7 @@ def test_every_action_can_be_approved_or_needs_no_approval():
         own = [kind] if "action" in vars(kind) else []
         return own + [each for sub in kind.__subclasses__() for each in concrete(sub)]
 
-    assert set(concrete(Action)) - set(approvals._ACTIONS.values()) == {
-        Pause,
-        Resume,
-        DisableUser,
-        ChangePassword,
-    }
+    assert {each for each in concrete(Action) if not each.alone} == set(approvals._ACTIONS.values())
 
 
 async def test_a_proposal_cannot_be_rejected_while_it_is_carried_out_but_can_after_a_refusal(world):

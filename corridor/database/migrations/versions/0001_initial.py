@@ -20,6 +20,12 @@ _PACKAGES = (
     "corridor.operators",
     "corridor.treasury",
     "corridor.reconciling",
+    "corridor.screening",
+    "corridor.api",
+    "corridor.webhooks",
+    "corridor.batches",
+    "corridor.console",
+    "corridor.metrics",
 )
 
 

@@ -1,0 +1,135 @@
+"""API keys. Only a hash is stored, and every request asks the database, so a revocation holds at once."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import text
+
+from corridor.app import Corridor
+from corridor.errors import Conflict, CorridorError, NotFound
+from corridor.operators.audit import Decision
+from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.people import Vouched
+from corridor.shards import QUICK_SECONDS
+from corridor.text import one_line
+from ledger.batching import Batcher, Write, query
+
+_PRODUCT = ("customers", "recipients", "quotes", "payouts", "transfers", "batches", "webhooks")
+_OPERATIONS = ("approvals", "reviews", "pauses", "reconciliation", "screening")
+_READ_ONLY = ("routes", "events", "metrics")
+_READING = [f"{each}:read" for each in (*_PRODUCT, *_OPERATIONS, *_READ_ONLY) if each != "quotes"]
+USUAL_SCOPES = sorted([*_READING, *(f"{each}:write" for each in _PRODUCT)])
+SCOPES = sorted([*USUAL_SCOPES, *(f"{each}:write" for each in _OPERATIONS if each != "approvals")])
+_SETS = {"read": _READING, "all": SCOPES}
+
+_ADD = """
+    insert into api_keys select * from jsonb_populate_recordset(null::api_keys, %s)
+    on conflict (digest) do nothing
+"""
+_REVOKE = """
+    insert into api_keys select * from jsonb_populate_recordset(null::api_keys, %s)
+    on conflict (digest) do update set revoked_at = coalesce(api_keys.revoked_at, excluded.revoked_at)
+"""
+_FIND = """
+    select json_object_agg(digest, json_build_array(name, scopes, person, revoked_at is not null))::text
+    from jsonb_array_elements_text(%s) wanted join api_keys on digest = wanted
+"""
+
+
+@dataclass(frozen=True)
+class ApiKey:
+    name: str
+    scopes: frozenset[str]
+    person: str | None
+
+    @property
+    def vouches_for(self) -> Vouched:
+        return Vouched(self.person, via=f"key {self.name}")
+
+
+class KeyRing:
+    def __init__(self, app: Corridor) -> None:
+        self._app = app
+        self._finds = Batcher(self._find_all)
+        app.cleanup.push_async_callback(self._finds.close)
+
+    async def find(self, secret: str) -> ApiKey | None:
+        return await self._finds.submit(_digest(secret))
+
+    async def _find_all(self, digests: list[str]) -> list[ApiKey | None]:
+        async def read(shard: Corridor) -> Json:
+            async with shard.database.connect() as connection:
+                await connection.execution_options(isolation_level="AUTOCOMMIT")
+                return await query(connection, _FIND, list(set(digests))) or {}
+
+        keys, revoked = {}, set()
+        for found in (await self._app.shards.ask_all(read, seconds=QUICK_SECONDS)).by_shard.values():
+            for digest, (name, scopes, person, is_revoked) in found.items():
+                keys[digest] = ApiKey(name, frozenset(scopes), person)
+                revoked |= {digest} if is_revoked else set()
+        return [None if each in revoked else keys.get(each) for each in digests]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CreateKey(Action):
+    """One person is enough: whatever the key does is done in that person's name."""
+
+    action = "key.create"
+    alone = True
+    name: str
+    scopes: Sequence[str] = ()
+
+    async def carry_out(self, app: Corridor, decision: Decision) -> Json:
+        name = one_line(self.name, "a key's name", most=100)
+        scopes = sorted({scope for each in self.scopes for scope in _SETS.get(each, [each])}) or USUAL_SCOPES
+        if unknown := [each for each in scopes if each not in SCOPES]:
+            raise CorridorError(
+                f"there is no scope {unknown[0][:70]!r}; give read, all, or: {', '.join(SCOPES)}"
+            )
+        if any(each["name"] == name and not each["revoked_at"] for each in await _stored(app)):
+            raise Conflict(f"there is already a key {name!r}: revoke it, or choose another name")
+        secret = f"ck_{secrets.token_urlsafe(32)}"
+        shown = {"name": name, "hint": secret[-4:], "scopes": scopes, "person": decision.person}
+        row = shown | {"digest": _digest(secret), "created_at": datetime.now(UTC)}
+        line = decision.line(name, scopes=scopes)
+        await app.shards.ask_all(lambda shard: commit(shard, Write(_ADD, row), line))
+        return {"key": secret} | shown
+
+
+@dataclass(frozen=True, kw_only=True)
+class RevokeKey(Action):
+    action = "key.revoke"
+    alone = True
+    name: str
+
+    async def carry_out(self, app: Corridor, decision: Decision) -> Json:
+        name, now = one_line(self.name, "a key's name", most=100), datetime.now(UTC)
+        named = [each | {"revoked_at": now} for each in await _stored(app) if each["name"] == name]
+        if not named:
+            raise NotFound(f"there is no key {name!r}")
+        writes = [Write(_REVOKE, each) for each in named]
+        await app.shards.everywhere(lambda shard: commit(shard, *writes, decision.line(name)))
+        return {"name": name}
+
+
+async def list_keys(app: Corridor) -> list[Json]:
+    return [{name: value for name, value in each.items() if name != "digest"} for each in await _stored(app)]
+
+
+async def _stored(app: Corridor) -> list[Json]:
+    async def read(shard: Corridor) -> list[Json]:
+        async with shard.database.connect() as connection:
+            return [
+                dict(each) for each in (await connection.execute(text("select * from api_keys"))).mappings()
+            ]
+
+    copies = [row for rows in (await app.shards.ask_all(read)).by_shard.values() for row in rows]
+    keys = {each["digest"]: each for each in sorted(copies, key=lambda row: bool(row["revoked_at"]))}
+    return sorted(keys.values(), key=lambda row: row["created_at"])
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()

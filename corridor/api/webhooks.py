@@ -1,0 +1,3 @@
+from corridor.api.guard import resource
+
+routes = resource("webhooks")

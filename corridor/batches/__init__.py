@@ -1,0 +1,1 @@
+"""Payout files: reading them, checking every row, and paying each once."""

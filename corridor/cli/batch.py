@@ -1,0 +1,6 @@
+"""`corridor batch`"""
+
+from corridor.cli.running import group
+
+commands = group()
+importing = group()

@@ -1,0 +1,6 @@
+"""`corridor webhook`"""
+
+from corridor.cli.running import group
+
+commands = group()
+events = group()

@@ -1,0 +1,1 @@
+"""The operations console: pages rendered on the server."""

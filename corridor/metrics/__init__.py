@@ -1,0 +1,1 @@
+"""What production is watched by: Prometheus metrics."""

@@ -1,0 +1,5 @@
+from corridor.setting_types import Section
+
+
+class MetricsSettings(Section):
+    pass

@@ -1,0 +1,1 @@
+"""What is asked before funds are held: limits, the deny list, the hook, and a second person."""

@@ -1,0 +1,1 @@
+"""Events from the outbox, delivered to the servers of those who use Corridor."""

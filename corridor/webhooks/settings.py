@@ -1,0 +1,5 @@
+from corridor.setting_types import Section
+
+
+class WebhookSettings(Section):
+    pass
