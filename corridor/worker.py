@@ -14,8 +14,12 @@ from corridor.webhooks.delivering import deliver_those_due, keep_delivering
 log = structlog.get_logger()
 
 
-async def work(app: Corridor, *, until_idle: bool = False, stop: asyncio.Event | None = None) -> None:
+async def work(
+    app: Corridor, *, until_idle: bool = False, stop: asyncio.Event | None = None, on_temporal: bool = False
+) -> None:
     """Run until `stop` is set and the steps under way have drained, or until idle."""
+    if on_temporal:
+        raise NotImplementedError
     async with watched_worker(app), asyncio.TaskGroup() as tasks:
         for shard in app.shards.all:
             tasks.create_task(_work_on(shard, until_idle, stop or asyncio.Event()))

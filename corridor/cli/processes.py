@@ -19,6 +19,11 @@ class Network(StrEnum):
     PUBLIC = "public"
 
 
+class Dispatch(StrEnum):
+    POSTGRES = "postgres"
+    TEMPORAL = "temporal"
+
+
 @commands.command()
 def init(
     network: Annotated[
@@ -79,6 +84,9 @@ def worker(
     until_idle: Annotated[
         bool, typer.Option("--until-idle", help="Stop once every payout has ended or waits for a person.")
     ] = False,
+    engine: Annotated[
+        Dispatch, typer.Option(help="What hands out the sagas. Their journal is in PostgreSQL either way.")
+    ] = Dispatch.POSTGRES,
     as_json: AsJson = False,
 ) -> None:
     """Run payouts and credit deposits. Run as many as you like; SIGTERM drains one."""
@@ -86,7 +94,7 @@ def worker(
 
     async def action(app: "Corridor") -> str:
         stop = stop_on_signal()
-        await work(app, until_idle=until_idle, stop=stop)
+        await work(app, until_idle=until_idle, stop=stop, on_temporal=engine is Dispatch.TEMPORAL)
         return "drained" if stop.is_set() else "idle"
 
     stopped = with_corridor(action)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import time
 from collections.abc import Sequence
 from datetime import datetime
 from uuid import uuid4
@@ -11,6 +10,7 @@ import structlog
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from corridor.database.clock import Clock
 from corridor.saga.commits import Committer
 from corridor.saga.lease import Lease, StepRecord
 from corridor.saga.states import Status, StepStatus
@@ -47,10 +47,16 @@ _EVICT_FROZEN = """
 
 class Claims:
     def __init__(
-        self, database: AsyncEngine, committer: Committer, kinds: Sequence[str], lease_seconds: float
+        self,
+        database: AsyncEngine,
+        committer: Committer,
+        clock: Clock,
+        kinds: Sequence[str],
+        lease_seconds: float,
     ) -> None:
         self._database = database.execution_options(isolation_level="AUTOCOMMIT")
         self._committer = committer
+        self._clock = clock
         self._kinds = list(kinds)
         self._lease_seconds = lease_seconds
         self._held: set[tuple[str, str]] = set()
@@ -114,7 +120,7 @@ class Claims:
         wanted |= {"token": token, "kinds": self._kinds}
         async with self._database.connect() as connection:
             claimed = await query(connection, "select saga_claim(%s, %s)", wanted, self._lease_seconds)
-        offset = claimed["now"] - time.monotonic()
+        offset = self._clock.set(claimed["now"])
         leases = [
             Lease(
                 self._committer,

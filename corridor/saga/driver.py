@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic
@@ -31,6 +32,9 @@ from ledger.batching import Write
 
 log = structlog.get_logger()
 
+# Is told the saga's kind, the step's name and the seconds taken, after each attempt at a step or an undo.
+Observer = Callable[[str, str, float], None]
+
 _UNKNOWN_STEP_SECONDS = 5
 _CALL_OFF = """
     update sagas s set cancelled = 'a person called it off', stop_at = 'epoch'
@@ -52,11 +56,19 @@ class Retries:
 class Driver(Generic[Services]):
     """Every failure ends the lease, so that what follows begins from the journal, not from memory."""
 
-    def __init__(self, saga: Saga[Services], lease: Lease, services: Services, retries: Retries) -> None:
+    def __init__(
+        self,
+        saga: Saga[Services],
+        lease: Lease,
+        services: Services,
+        retries: Retries,
+        observers: Sequence[Observer] = (),
+    ) -> None:
         self._saga = saga
         self._lease = lease
         self._services = services
         self._retries = retries
+        self._observers = observers
 
     async def create(self, writes: Sequence[Write]) -> None:
         """Store a new saga, together with its first step if that is `at_start`."""
@@ -259,12 +271,18 @@ class Driver(Generic[Services]):
         self, step: Step[Services], action: Callable[[StepContext[Services]], Awaitable[Any]]
     ) -> tuple[StepContext[Services], Any]:
         context = StepContext(self._lease, step.name, self._services)
-        if not step.outside:
-            return context, await action(context)
+        began = time.monotonic()
+        try:
+            return context, await (self._in_time(step, action(context)) if step.outside else action(context))
+        finally:
+            for observe in self._observers:
+                observe(self._lease.kind, step.name, time.monotonic() - began)
+
+    async def _in_time(self, step: Step[Services], action: Awaitable[Any]) -> Any:
         timeout = asyncio.timeout(min(step.timeout_seconds, self._seconds_left(step)))
         try:
             async with timeout:
-                return context, await action(context)
+                return await action
         except TimeoutError:
             if timeout.expired() and self._lease.status is Status.RUNNING:
                 raise Wait(f"{step.name} to be resumed after a timeout", seconds=0) from None

@@ -13,11 +13,12 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine
 from structlog.contextvars import bind_contextvars
 
+from corridor.database.clock import Clock
 from corridor.saga.claims import Claims
 from corridor.saga.commits import Committer
 from corridor.saga.context import Services, StepContext
 from corridor.saga.definition import Saga
-from corridor.saga.driver import Driver, Retries
+from corridor.saga.driver import Driver, Observer, Retries
 from corridor.saga.errors import NotUnderReview, StaleLeaseError, UnknownSaga
 from corridor.saga.failures import printable, raise_again
 from corridor.saga.lease import Lease
@@ -70,7 +71,9 @@ class Engine(Generic[Services]):
         self._services = services
         self._retries = retries or Retries()
         self._committer = Committer(database, patience_seconds=lease_seconds)
-        self.claims = Claims(database, self._committer, list(self._sagas), lease_seconds)
+        self._clock = Clock(database)
+        self.claims = Claims(database, self._committer, self._clock, list(self._sagas), lease_seconds)
+        self.observers: list[Observer] = []
 
     async def __aenter__(self) -> Self:
         return self
@@ -78,6 +81,11 @@ class Engine(Generic[Services]):
     async def __aexit__(self, *_: object) -> None:
         await self.claims.close()
         await self._committer.close()
+        await self._clock.close()
+
+    async def now(self) -> datetime:
+        """The database's time. It seldom costs a round trip."""
+        return await self._clock.now()
 
     async def start(
         self,
@@ -131,7 +139,7 @@ class Engine(Generic[Services]):
     async def drive(self, lease: Lease, stopping: Callable[[], bool] = bool) -> bool:
         """Advance a claimed saga for as long as its lease is held. False if the lease went stale."""
         bind_contextvars(**{f"{lease.kind}_id": lease.id})
-        driver = Driver(self._sagas[lease.kind], lease, self._services, self._retries)
+        driver = Driver(self._sagas[lease.kind], lease, self._services, self._retries, self.observers)
         try:
             while lease.held and not stopping():
                 await driver.advance()

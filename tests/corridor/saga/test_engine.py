@@ -289,3 +289,26 @@ async def test_the_database_allows_exactly_the_transitions_in_the_table(database
             else:
                 with pytest.raises(IntegrityError, match=f"cannot go from {before} to {after}"):
                     await scalar(database, change)
+
+
+async def test_settling_may_wait_for_ever_and_a_retry_only_step_may_follow_it(engine_for):
+    refusals, attempts = [StepFailed("unknown")], []
+    waits, faults = [Wait("a shard", seconds=0.001)] * 5, [StepFailed("no")] * 5
+
+    def after(errors):
+        async def action(step):
+            if errors:
+                raise errors.pop()
+            return True
+
+        return action
+
+    outside = Step("b", after(refusals), outside=True, settle=after(waits), retries=0)
+    saga = Saga(
+        "test",
+        [Step("a", nothing, undo=nothing), outside, Step("c", after(faults), retry_only=True, retries=0)],
+    )
+    engine = engine_for(saga)
+    engine.observers.append(lambda kind, name, seconds: attempts.append((kind, name)))
+    assert await engine.run(await started(engine, saga)) == "completed"
+    assert attempts == [("test", name) for name in "a" + "b" * 8 + "c" * 6]
