@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ _MOST_CALLS = 750  # A worker takes on 2,000 new sagas at a time.
 _FAILURES_TO_PAUSE = 5
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 60
 _CALL_SECONDS = 120
+_WEIGHT_OF_LATEST = 0.1  # In the moving average of its time to answer.
 
 
 class Busy(Unavailable):
@@ -33,6 +35,20 @@ class AnchorGate:
         self._failing: set[object] = set()  # What it has failed on since it last answered.
         self._paused_until = 0.0
         self._next_pause = _FIRST_PAUSE_SECONDS
+        self.results: Counter[str] = Counter()  # Calls that it `answered`, be it with a refusal, or `failed`.
+        self._latest: dict[str, float] = {}  # When each of those last happened.
+        self._answer_seconds: float | None = None
+
+    def health(self) -> dict[str, object]:
+        now = time.monotonic()
+        state = "failing" if self._failing else "answering" if self.results else "unknown"
+        return {
+            # Between two pauses it is only being tried again.
+            "state": "paused" if len(self._failing) == _FAILURES_TO_PAUSE else state,
+            "answer_seconds": self._answer_seconds,
+            "answered_ago": None,
+            "failed_ago": None,
+        } | {f"{result}_ago": now - at for result, at in self._latest.items()}
 
     async def ask(
         self,
@@ -48,18 +64,19 @@ class AnchorGate:
         if waits_its_turn and self._calls >= _MOST_CALLS:
             raise Busy(f"a turn at {self.name}")
         self._calls += 1
+        asked_at = time.monotonic()
         try:
             answer = await self.insist(call, seconds=seconds)
         except Unavailable:
             self._failed(about)
             raise
         except AnchorError:
-            self._answered()
+            self._answered(asked_at)
             raise
         finally:
             self._calls -= 1
         if answer is not None:  # That it has no quote may be known without asking it.
-            self._answered()
+            self._answered(asked_at)
         return answer
 
     async def insist(
@@ -77,11 +94,20 @@ class AnchorGate:
             # An adapter's fault proves nothing about the order. Its message may quote a secret.
             raise Unavailable(f"the client of {self.name} failed with {type(error).__name__}") from error
 
-    def _answered(self) -> None:
+    def _count(self, result: str) -> None:
+        self.results[result] += 1
+        self._latest[result] = time.monotonic()
+
+    def _answered(self, asked_at: float) -> None:
+        self._count("answered")
+        took = time.monotonic() - asked_at
+        usual = self._answer_seconds or took
+        self._answer_seconds = usual + _WEIGHT_OF_LATEST * (took - usual)
         self._failing.clear()
         self._next_pause = _FIRST_PAUSE_SECONDS
 
     def _failed(self, about: str | None) -> None:
+        self._count("failed")
         if len(self._failing) < _FAILURES_TO_PAUSE:
             self._failing.add(about or object())
         if len(self._failing) == _FAILURES_TO_PAUSE and (now := time.monotonic()) >= self._paused_until:

@@ -1,1 +1,1 @@
-"""What production is watched by: Prometheus metrics."""
+"""What production is watched by: the figures of the console's overview, and Prometheus metrics."""
