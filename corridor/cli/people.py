@@ -1,6 +1,7 @@
 """`corridor user`, `corridor proposal` and `corridor audit`"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,8 +20,22 @@ proposals = group("Actions that wait for a second person.")
 Number = Annotated[int, typer.Argument(metavar="NUMBER", min=1, max=2**62)]
 
 
+class Role(StrEnum):
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    APPROVER = "approver"
+
+
 @users.command()
-def add(name: str, reason: Reason = "a new user", user: User = None, as_json: AsJson = False) -> None:
+def add(
+    name: str,
+    role: Annotated[
+        Role | None, typer.Option(help="By default approver for the first two, and operator after them.")
+    ] = None,
+    reason: Reason = "a new user",
+    user: User = None,
+    as_json: AsJson = False,
+) -> None:
     """Add a person. They type their password, or it is read from CORRIDOR_NEW_PASSWORD."""
     from corridor.operators.people import hash_password
     from corridor.operators.users import AddUser
@@ -28,9 +43,26 @@ def add(name: str, reason: Reason = "a new user", user: User = None, as_json: As
     chosen = password("CORRIDOR_NEW_PASSWORD", f"New password for {name}", twice=True)
 
     async def action(_: "Corridor") -> "Action":
-        return AddUser(name=name, password_hash=hash_password(chosen))
+        return AddUser(name=name, password_hash=hash_password(chosen), as_role=role)
 
     decide(action, user, reason, as_json)
+
+
+@users.command("role")
+def set_role(name: str, role: Role, reason: Reason, user: User = None, as_json: AsJson = False) -> None:
+    """Give a person another role."""
+    from corridor.operators.users import SetRole
+
+    decide(SetRole(name=name, as_role=role), user, reason, as_json)
+
+
+@users.command()
+def link(user: User = None, as_json: AsJson = False) -> None:
+    """Make a one-time link that signs you in to the console. Put the console's address before it."""
+    from corridor.console.sessions import link_for
+
+    who = credentials(user)
+    print_record({"path": with_corridor(lambda app: link_for(app, who))}, as_json)
 
 
 @users.command()
@@ -58,13 +90,9 @@ def change_password(user: User = None, as_json: AsJson = False) -> None:
 @users.command("list")
 def list_users(as_json: AsJson = False) -> None:
     """List everybody, the disabled included."""
-    from corridor.operators import people
+    from corridor.operators.users import everybody
 
-    print_list(
-        with_corridor(lambda app: people.list_users(app.database)),
-        as_json,
-        ["name", "created_at", "disabled_at"],
-    )
+    print_list(with_corridor(everybody), as_json, ["name", "role", "created_at", "disabled_at"])
 
 
 @proposals.command("list")
@@ -74,6 +102,21 @@ def list_proposals(as_json: AsJson = False) -> None:
 
     columns = ["id", "created_at", "proposer", "action", "summary", "reason"]
     print_list(with_corridor(approvals.list_proposals), as_json, columns)
+
+
+@proposals.command()
+def show(number: Number, as_json: AsJson = False) -> None:
+    """Show a proposal, with the entries that approving it would book."""
+    from corridor.operators import approvals
+
+    proposal = with_corridor(lambda app: approvals.show_proposal(app, number))
+    if not as_json:
+        previews = proposal.pop("previews")
+        proposal["entries"] = [entry for each in previews for entry in each["entries"]]
+        proposal["refused"] = [each for each in previews if each["refusal"]]
+    print_record(
+        proposal, as_json, entries=["when", "kind", "debits", "credits"], refused=["subject", "refusal"]
+    )
 
 
 @proposals.command()
@@ -103,12 +146,9 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Show who decided what, and why, newest first."""
-    from corridor.operators.audit import audit_log
-    from corridor.text import one_line
+    from corridor.operators.audit import audit_page
 
-    async def read(app: "Corridor") -> list[dict[str, Any]]:
-        async with app.database.connect() as connection:
-            about = subject and one_line(subject, "the subject", most=200)
-            return await audit_log(connection, subject=about, limit=limit)
-
-    print_list(with_corridor(read), as_json, ["at", "action", "subject", "person", "approver", "reason"])
+    page = with_corridor(lambda app: audit_page(app, subject=subject, limit=limit))
+    print_list(page.data, as_json, ["at", "action", "subject", "person", "approver", "via", "reason"])
+    for shard in page.unreachable_shards:
+        typer.echo(f"warning: shard {shard} cannot be reached, and its lines are missing", err=True)

@@ -1,5 +1,8 @@
-from corridor.setting_types import Section
+"""The `[console]` table of corridor.toml."""
+
+from corridor.setting_types import Seconds, Section
 
 
 class ConsoleSettings(Section):
-    pass
+    session_seconds: Seconds = 12 * 3600
+    idle_seconds: Seconds = 2 * 3600

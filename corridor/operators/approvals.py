@@ -1,17 +1,23 @@
 """The second person's part."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from corridor.app import Corridor
-from corridor.errors import CorridorError, NotFound
+from corridor.errors import CorridorError, NotAllowed, NotFound
+from corridor.explaining import explain
 from corridor.operators import users
 from corridor.operators.audit import Decision
+from corridor.operators.copies import spread_users
 from corridor.operators.decisions import Action, Json, reason_of
-from corridor.operators.people import Somebody, sign_in
+from corridor.operators.people import Role, Somebody, sign_in, via_of
+from corridor.operators.previews import CHANGED
 from corridor.reconciling.resolving import ResolveBreak
 from corridor.review.resolving import Resolve
 from corridor.treasury import actions, corrections, upkeep
@@ -26,6 +32,7 @@ _ACTIONS: dict[str, type[Action]] = {
         Resolve,
         ResolveBreak,
         users.AddUser,
+        users.SetRole,
         actions.TopUp,
         actions.WithdrawFees,
         actions.Sweep,
@@ -43,37 +50,79 @@ _OPEN = """
     select id, created_at, status, proposer, action, summary, reason from proposals
     where status in ('open', 'approved') and created_at > now() - :life order by id
 """
-_LOCK = """
-    select p.*, p.created_at <= now() - :life as expired, u.disabled_at is not null as proposer_left
-    from proposals p join users u on u.name = p.proposer where p.id = :id for update of p
+_READ = """
+    select p.*, p.created_at <= now() - :life as expired, u.disabled_at is not null as proposer_left,
+           u.role as proposer_role
+    from proposals p join users u on u.name = p.proposer where p.id = cast(:id as bigint)
 """
+_SHOWN = ("id", "created_at", "status", "proposer", "approver", "action", "summary", "reason")
 _SET = "update proposals set status = :status, approver = :approver where id = :id"
 
 
 async def list_proposals(app: Corridor) -> list[Json]:
     """Those that are open, oldest first."""
-    async with app.database.connect() as connection:
-        rows = await connection.execute(text(_OPEN), {"life": LIFE})
-    return [dict(each) for each in rows.mappings()]
+
+    async def read(shard: Corridor) -> list[Json]:
+        async with shard.database.connect() as connection:
+            return [dict(each) for each in (await connection.execute(text(_OPEN), {"life": LIFE})).mappings()]
+
+    found = (await app.shards.ask_all(read)).by_shard.values()
+    return sorted((row for rows in found for row in rows), key=itemgetter("created_at", "id"))
 
 
-async def approve(app: Corridor, credentials: Somebody, proposal_id: int) -> Json:
-    """Carry the proposal out. If that is refused or interrupted, it can be approved again."""
-    person = await sign_in(app.database, credentials)
+async def show_proposal(app: Corridor, proposal_id: int) -> Json:
+    """With what approving it now would book, or else the `obstacle` to that."""
+    shard = app.shards.of_row(proposal_id)
+    async with shard.database.connect() as connection:
+        proposal = await _proposal(connection, proposal_id)
+    shown = {name: getattr(proposal, name) for name in _SHOWN}
+    try:
+        _require_open(proposal)
+        previews = await _approvable_action(proposal).preview(shard)
+    except Exception as error:
+        if (obstacle := explain(error)) is None:
+            raise
+        return shown | {"previews": [], "obstacle": obstacle}
+    if proposal.shown is not None:
+        previews = [
+            each if each.refusal or each.fingerprint in proposal.shown else replace(each, refusal=CHANGED)
+            for each in previews
+        ]
+    return shown | {"previews": [each.shown() for each in previews], "obstacle": None}
+
+
+async def approve(
+    app: Corridor, credentials: Somebody, proposal_id: int, *, shown: Sequence[str] | None = None
+) -> Json:
+    """Carry the proposal out. If that is refused or interrupted, it can be approved again.
+
+    It books only what its proposer was shown, and what the approver was `shown`.
+    """
+    await spread_users(app)
+    app = app.shards.of_row(proposal_id)
+    person = await sign_in(app.database, credentials, Role.APPROVER)
     async with app.database.begin() as connection:
-        proposal = await _open_proposal(connection, proposal_id)
+        proposal = await _proposal(connection, proposal_id, lock=True)
+        _require_open(proposal)
         if proposal.proposer == person:
-            raise CorridorError("nobody approves their own proposal")
-        if proposal.expired:
-            raise CorridorError(f"proposal {proposal_id} is more than {LIFE.days} days old: make it again")
-        if proposal.proposer_left:
-            raise CorridorError(f"{proposal.proposer}, who made the proposal, has been disabled")
-        approved = Decision("proposal.approved", proposal.reason, proposal.proposer, person, proposal_id)
+            raise NotAllowed("nobody approves their own proposal")
+        action = _approvable_action(proposal)
+        if proposal.shown is not None:
+            shown = [each for each in proposal.shown if shown is None or each in shown]
+        decision = Decision(
+            proposal.action,
+            proposal.reason,
+            proposal.proposer,
+            person,
+            proposal_id,
+            via_of(credentials),
+            shown,
+        )
+        approved = replace(decision, action="proposal.approved")
         await connection.execute(text(_SET), {"id": proposal_id, "status": "approved", "approver": person})
         await write_all(connection, [approved.line(f"proposal {proposal_id}")])
-    decision = Decision(proposal.action, proposal.reason, proposal.proposer, person, proposal_id)
     try:
-        result = await _ACTIONS[proposal.action](**proposal.arguments).carry_out(app, decision)
+        result = await action.carry_out(app, decision)
     except (CorridorError, LedgerError):  # Nothing was done, unless by an earlier approval.
         await _set_status(app, proposal_id, proposal.status, person)
         raise
@@ -82,11 +131,17 @@ async def approve(app: Corridor, credentials: Somebody, proposal_id: int) -> Jso
 
 
 async def reject(app: Corridor, credentials: Somebody, proposal_id: int, reason: str) -> None:
-    """Anybody may, its proposer included."""
-    person = await sign_in(app.database, credentials)
-    rejected = Decision("proposal.rejected", reason_of(reason), person, proposal=proposal_id)
+    """Any operator may, its proposer included."""
+    await spread_users(app)
+    app = app.shards.of_row(proposal_id)
+    person = await sign_in(app.database, credentials, Role.OPERATOR)
+    rejected = Decision(
+        "proposal.rejected", reason_of(reason), person, proposal=proposal_id, via=via_of(credentials)
+    )
     async with app.database.begin() as connection:
-        if (await _open_proposal(connection, proposal_id)).status == "approved":
+        proposal = await _proposal(connection, proposal_id, lock=True)
+        _require_open(proposal)
+        if proposal.status == "approved":
             raise CorridorError(
                 f"proposal {proposal_id} is being carried out: if that broke off, approve it again"
             )
@@ -94,13 +149,27 @@ async def reject(app: Corridor, credentials: Somebody, proposal_id: int, reason:
         await write_all(connection, [rejected.line(f"proposal {proposal_id}")])
 
 
-async def _open_proposal(connection: AsyncConnection, proposal_id: int) -> Any:
-    proposal = (await connection.execute(text(_LOCK), {"id": proposal_id, "life": LIFE})).one_or_none()
+async def _proposal(connection: AsyncConnection, proposal_id: int, *, lock: bool = False) -> Any:
+    sql = text(_READ + (" for update of p" if lock else ""))
+    proposal = (await connection.execute(sql, {"id": proposal_id, "life": LIFE})).one_or_none()
     if proposal is None:
         raise NotFound(f"there is no proposal {proposal_id}")
-    if proposal.status not in ("open", "approved"):
-        raise CorridorError(f"proposal {proposal_id} is already {proposal.status}")
     return proposal
+
+
+def _require_open(proposal: Any) -> None:
+    if proposal.status not in ("open", "approved"):
+        raise CorridorError(f"proposal {proposal.id} is already {proposal.status}")
+
+
+def _approvable_action(proposal: Any) -> Action:
+    if proposal.expired:
+        raise CorridorError(f"proposal {proposal.id} is more than {LIFE.days} days old: make it again")
+    if proposal.proposer_left:
+        raise CorridorError(f"{proposal.proposer}, who made the proposal, has been disabled")
+    action = _ACTIONS[proposal.action](**proposal.arguments)
+    Role(proposal.proposer_role).require(action.role, f"its proposer {proposal.proposer}")
+    return action
 
 
 async def _set_status(app: Corridor, proposal_id: int, status: str, approver: str | None) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import orjson
@@ -13,16 +13,18 @@ import ledger
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
+from corridor.operators.copies import spread_users
 from corridor.operators.once import once
-from corridor.operators.people import Role, Somebody, sign_in
+from corridor.operators.people import Role, Somebody, sign_in, via_of
+from corridor.operators.previews import Preview
 from corridor.text import one_line
 from ledger.batching import Write, write_all
 
 Json = dict[str, Any]
 
 _PROPOSE = """
-    insert into proposals (action, arguments, summary, reason, proposer)
-    values (:action, :arguments, :summary, :reason, :person) returning id
+    insert into proposals (action, arguments, summary, shown, reason, proposer)
+    values (:action, :arguments, :summary, :shown, :reason, :person) returning id
 """
 
 
@@ -45,6 +47,10 @@ class Action(ABC):
         """Refuse what is wrong, and pin down what is meant, so that the approver approves exactly that."""
         return self
 
+    async def preview(self, app: Corridor) -> list[Preview]:
+        """What it would book if it were carried out now, once prepared. This changes nothing."""
+        return []
+
     @abstractmethod
     async def carry_out(self, app: Corridor, decision: Decision) -> Json: ...
 
@@ -54,32 +60,56 @@ class Action(ABC):
 
 
 async def decide(
-    app: Corridor, credentials: Somebody, action: Action, reason: str, *, key: str | None = None
+    app: Corridor,
+    credentials: Somebody,
+    action: Action,
+    reason: str,
+    *,
+    key: str | None = None,
+    shown: Sequence[str] | None = None,
 ) -> Json:
     """Carry the action out and return its result, or return the `proposal` that waits for a second person.
 
-    Under a `key`, a repeat gets the first answer.
+    Under a `key`, a repeat gets the first answer. With the fingerprints of what `preview` has `shown`,
+    nothing else is booked.
     """
-    shard = await action.shard(app)
-    decision = Decision(action.action, reason_of(reason), await sign_in(shard.database, credentials))
+    await spread_users(app)  # This also finds out which shards are down.
+    shard, reason = await action.shard(app), reason_of(reason)
+    person = await sign_in(shard.database, credentials, action.role)
+    decision = Decision(action.action, reason, person, via=via_of(credentials), shown=shown)
     if key is None:
         return await _decide(shard, action, decision)
     return await once(shard, key, [decision, action], lambda: _decide(shard, action, decision))
 
 
+async def preview(app: Corridor, action: Action) -> Json:
+    """What `decide` would do: what it would book, and whether it would only propose that."""
+    shard = await action.shard(app)
+    action = await action.prepare(shard)
+    return {
+        "takes_two": await takes_two(shard, action),
+        "previews": [each.shown() for each in await action.preview(shard)],
+    }
+
+
 async def _decide(app: Corridor, action: Action, decision: Decision) -> Json:
     action = await action.prepare(app)
-    if not (await second_person_rule(app) and await action.needs_second_person(app)):
+    if not await takes_two(app, action):
         return {"proposal": None} | await action.carry_out(app, decision)
     if decision.person is None:
         raise CorridorError("this takes two people, and there are no users: run `corridor user add`")
     summary = await action.summary(app)
-    stored = {"arguments": orjson.dumps(vars(action)).decode(), "summary": orjson.dumps(summary).decode()}
+    documents = {"arguments": vars(action), "summary": summary, "shown": decision.shown}
+    stored = {name: orjson.dumps(each).decode() for name, each in documents.items()}
     async with app.database.begin() as connection:
         number = await connection.scalar(text(_PROPOSE), vars(decision) | stored)
-        proposed = Decision("proposal.made", decision.reason, decision.person, proposal=number)
+        proposed = replace(decision, action="proposal.made", proposal=number)
         await write_all(connection, [proposed.line(f"proposal {number}", action=action.action)])
     return {"proposal": number, "action": action.action, "summary": summary}
+
+
+async def takes_two(app: Corridor, action: Action) -> bool:
+    return await second_person_rule(app) and await action.needs_second_person(app)
 
 
 async def second_person_rule(app: Corridor) -> bool:
@@ -99,6 +129,13 @@ async def commit(app: Corridor, *writes: Write, entries: Sequence[ledger.Entry] 
             await write_all(connection, writes)
     except IntegrityError as error:
         raise refusal(error) from None
+
+
+async def commit_everywhere(app: Corridor, change: Write, line: Write) -> None:
+    """For what every shard keeps a copy of. It is recorded once, where it was decided."""
+    await commit(app, change, line)
+    if len(app.shards.all) > 1:
+        await app.shards.everywhere(lambda shard: commit(shard, change))
 
 
 def refusal(error: IntegrityError) -> CorridorError:

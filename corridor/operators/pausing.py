@@ -7,8 +7,9 @@ from sqlalchemy import text
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Action, Json, commit_everywhere
 from corridor.pauses import EVERYTHING, WAITING_FOR
+from corridor.shards import QUICK_SECONDS
 from ledger.batching import Write
 
 _PAUSE = """
@@ -28,7 +29,8 @@ class Pause(Action):
         if self.route is not None:
             app.settings.route(self.route)
         route = self.route or EVERYTHING
-        await commit(app, Write(_PAUSE, {"route": route, "reason": decision.reason}), decision.line(route))
+        change = Write(_PAUSE, {"route": route, "reason": decision.reason})
+        await commit_everywhere(app, change, decision.line(route))
         return {"paused": await list_pauses(app)}
 
 
@@ -43,12 +45,24 @@ class Resume(Action):
         if route not in paused:
             what = f"the route {route[:70]!r}" if self.route else "sending as a whole"
             raise CorridorError(f"{what} is not paused; what is paused: {', '.join(paused) or 'nothing'}")
-        await commit(app, Write(_RESUME, {"route": route}), decision.line(route))
-        await app.engine.signal_all(waiting_for=WAITING_FOR)
+        try:
+            await commit_everywhere(app, Write(_RESUME, {"route": route}), decision.line(route))
+        finally:
+            await app.shards.ask_all(lambda shard: shard.engine.signal_all(waiting_for=WAITING_FOR))
         return {"paused": await list_pauses(app)}
 
 
 async def list_pauses(app: Corridor) -> list[Json]:
-    async with app.database.connect() as connection:
-        rows = await connection.execute(text("select route, paused_at, reason from pauses order by route"))
-        return [dict(each) for each in rows.mappings()]
+    """What is paused on any shard. One that missed a pause is among its `missing_shards`."""
+
+    async def read(shard: Corridor) -> dict[str, Json]:
+        async with shard.database.connect() as connection:
+            rows = await connection.execute(text("select route, paused_at, reason from pauses"))
+            return {each["route"]: dict(each) for each in rows.mappings()}
+
+    copies = (await app.shards.ask_all(read, seconds=QUICK_SECONDS)).by_shard
+    pauses = {route: pause for each in reversed(copies.values()) for route, pause in each.items()}
+    for route, pause in pauses.items():
+        if missing := [number for number, each in copies.items() if route not in each]:
+            pause["missing_shards"] = missing
+    return [pauses[route] for route in sorted(pauses)]

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
@@ -14,8 +15,11 @@ from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from corridor.errors import CorridorError, NotAllowed
+from corridor.operators.throttle import Throttle
 
 _PASSWORD_LENGTHS = range(12, 1025)
+# Each check takes 64 MB and a core. A flood of them must not take the threads that all else shares.
+_CHECKERS = ThreadPoolExecutor(2, "passwords")
 
 
 class Role(StrEnum):
@@ -25,11 +29,19 @@ class Role(StrEnum):
     OPERATOR = "operator"
     APPROVER = "approver"
 
+    def covers(self, needed: "Role") -> bool:
+        return list(Role).index(self) >= list(Role).index(needed)
+
+    def require(self, needed: "Role", name: str) -> None:
+        if not self.covers(needed):
+            raise NotAllowed(f"this takes the role {needed}, and {name} has the role {self}")
+
 
 @dataclass(frozen=True)
 class Credentials:
     name: str
     password: str = field(repr=False)
+    source: str = "command"  # Wrong passwords are counted for each on its own.
 
 
 @dataclass(frozen=True)
@@ -50,15 +62,15 @@ def user_name(typed: str) -> str:
     return name
 
 
-def hash_password(password: str) -> str:
+def hash_password(password: str, *, salt: bytes | None = None) -> str:
     if len(password) not in _PASSWORD_LENGTHS:
         raise CorridorError(
             f"a password must have {_PASSWORD_LENGTHS[0]} to {_PASSWORD_LENGTHS[-1]} characters"
         )
-    return PasswordHasher().hash(_as_bytes(password))
+    return PasswordHasher().hash(_as_bytes(password), salt=salt)
 
 
-async def sign_in(database: AsyncEngine, credentials: Somebody) -> str | None:
+async def sign_in(database: AsyncEngine, credentials: Somebody, role: Role = Role.VIEWER) -> str | None:
     """Return the person's name. Until the first user is added, nobody can sign in and nobody need."""
     async with database.connect() as connection:
         if credentials is None or credentials.name is None:
@@ -67,20 +79,29 @@ async def sign_in(database: AsyncEngine, credentials: Somebody) -> str | None:
                 raise NotAllowed(f"this needs a person to sign in: {how}")
             return None
         name = user_name(credentials.name)
-        sql = text("select password_hash from users where name = :name and disabled_at is null")
-        stored = await connection.scalar(sql, {"name": name})
-    if isinstance(credentials, Vouched):
-        if stored is None:
-            raise NotAllowed(f"{name} has been disabled")
-    elif not await asyncio.to_thread(_matches, stored, credentials.password):
-        raise NotAllowed("the name or the password is wrong, or the user is disabled")
+        sql = text("select password_hash, role from users where name = :name and disabled_at is null")
+        user = (await connection.execute(sql, {"name": name})).one_or_none()
+    if isinstance(credentials, Credentials):
+        throttle, stored = Throttle(database, name, credentials.source), user.password_hash if user else None
+        await throttle.require_open()
+        right = await asyncio.wrap_future(_CHECKERS.submit(_matches, stored, credentials.password))
+        await throttle.record(right=right)
+        if not right:
+            raise NotAllowed("the name or the password is wrong, or the user is disabled")
+    if user is None:
+        raise NotAllowed(f"{name} has been disabled")
+    Role(user.role).require(role, name)
     return name
+
+
+def via_of(credentials: Somebody) -> str | None:
+    return credentials.via if isinstance(credentials, Vouched) else None
 
 
 async def list_users(database: AsyncEngine) -> list[dict[str, Any]]:
     async with database.connect() as connection:
-        rows = await connection.execute(text("select name, created_at, disabled_at from users order by name"))
-        return [dict(each) for each in rows.mappings()]
+        sql = text("select name, role, created_at, disabled_at from users order by name")
+        return [dict(each) for each in (await connection.execute(sql)).mappings()]
 
 
 def _matches(stored: str | None, password: str) -> bool:

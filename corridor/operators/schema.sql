@@ -2,8 +2,19 @@ create table users (
     name text collate "C" primary key,
     created_at timestamptz not null default now(),
     disabled_at timestamptz,
-    password_hash text not null
+    password_hash text collate "C" not null,
+    role text collate "C" not null default 'operator' check (role in ('viewer', 'operator', 'approver')),
+    -- Every shard has a copy of each user. These say which copy is the later.
+    password_changes integer not null default 0,
+    role_changes integer not null default 0
 );
+
+create table wrong_passwords (
+    tried text collate "C" primary key,  -- a hash of the name, and of where it was tried from
+    count integer not null default 0,
+    barred_until timestamptz not null default now()
+);
+create index on wrong_passwords (barred_until);
 
 -- An action that waits for a second person.
 create table proposals (
@@ -13,6 +24,7 @@ create table proposals (
     action text not null,
     arguments jsonb not null,
     summary jsonb not null,  -- what the approver is shown
+    shown jsonb,  -- the fingerprints of the entries that the proposer was shown, if any
     reason text not null,
     proposer text collate "C" not null references users,
     approver text collate "C" references users check (approver <> proposer)
@@ -26,11 +38,13 @@ create table audit_log (
     subject text collate "C" not null,
     person text collate "C" references users,  -- null only while there are no users
     approver text collate "C" references users check (approver <> person),
+    via text,  -- the console, or an API key; null for a password
     proposal bigint,
     reason text not null check (reason <> ''),
     details jsonb not null
 );
-create index on audit_log (subject);
+create index on audit_log (subject, at, id);
+create index on audit_log (at, id);
 
 create function refuse_change() returns trigger language plpgsql as $$
 begin
@@ -39,8 +53,8 @@ end $$;
 
 create trigger append_only before update or delete or truncate on audit_log
 for each statement execute function refuse_change();
-create trigger as_proposed before update of created_at, action, arguments, summary, reason, proposer on proposals
-for each statement execute function refuse_change();
+create trigger as_proposed before update of created_at, action, arguments, summary, shown, reason, proposer
+on proposals for each statement execute function refuse_change();
 
 -- The first answer to each decision that came with an idempotency key.
 create table answered_requests (

@@ -7,8 +7,10 @@ from corridor.app import Corridor
 from corridor.errors import CorridorError, NotFound
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.previews import Preview
 from corridor.reconciling import booking
 from corridor.treasury.corrections import Assign
+from ledger import Entry
 from reconciliation import breaks
 
 
@@ -23,6 +25,9 @@ class ResolveBreak(Action):
     book: bool = False
     seen: str | None = None  # The break as it was proposed: an approval is for that, and for no other.
 
+    async def shard(self, app: Corridor) -> Corridor:
+        return app.shards.of_row(self.id)
+
     async def prepare(self, app: Corridor) -> Self:
         found = await self._open_break(app)
         if assignment := self._assignment(found):
@@ -35,10 +40,19 @@ class ResolveBreak(Action):
         found = await show_break(app, self.id)
         return vars(self) | {name: found[name] for name in ("payout", "transaction", "cause")}
 
+    async def preview(self, app: Corridor) -> list[Preview]:
+        found, entries = await self._as_proposed(app), []
+        if assignment := self._assignment(found):
+            entries = list((await assignment.preview(app))[0].entries)
+        elif self.book:
+            entries = await _would_book(app, found)
+        return [Preview(f"break {self.id}", entries, seen=_in_short(found))]
+
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        found = await self._open_break(app)
-        if _in_short(found) != self.seen:
-            raise CorridorError(f"break {self.id} has become {_in_short(found)}: propose it again")
+        found = await self._as_proposed(app)
+        if decision.shown is not None:
+            decision.require_as_shown(*await self.preview(app))
+            decision = replace(decision, shown=None)  # The actions within this one have other subjects.
         assignment, summary = self._assignment(found), await self.summary(app)
         if assignment:
             await assignment.carry_out(app, decision)
@@ -51,6 +65,12 @@ class ResolveBreak(Action):
             entries=entries,
         )
         return await show_break(app, self.id)
+
+    async def _as_proposed(self, app: Corridor) -> Json:
+        found = await self._open_break(app)
+        if _in_short(found) != self.seen:
+            raise CorridorError(f"break {self.id} has become {_in_short(found)}: propose it again")
+        return found
 
     async def _open_break(self, app: Corridor) -> Json:
         found = await show_break(app, self.id)
@@ -67,11 +87,28 @@ class ResolveBreak(Action):
 
 
 async def show_break(app: Corridor, number: int) -> Json:
-    async with app.database.connect() as connection:
+    async with app.shards.of_row(number).database.connect() as connection:
         found = await breaks.find_break(connection, number)
     if found is None:
         raise NotFound(f"there is no break {number}")
     return found
+
+
+async def _would_book(app: Corridor, found: Json) -> list[Entry]:
+    """Asks whoever `booking.book` would hand it to: the follower's bookkeeper, `BookOutside`, or nobody."""
+    bridge, lines = app.rails.bridge, await booking._unbooked_lines(app, found)
+    for line in lines:
+        is_payment = line.address in bridge.accounts and line.party is not None and not line.is_fee
+        if is_payment and not await booking._is_followed(app, line):
+            page = await app.rails.horizon.payments(str(line.address), str(line.position - 1))
+            async with app.database.connect() as connection:  # Never committed.
+                skipped = [each for each in page.payments if each.id == line.name]
+                claims, _ = await bridge.bookkeeper.claim(connection, skipped)
+            if entries := [each.entry for each in claims if each.entry]:
+                return entries
+    if outside := await booking._as_outside(app, lines[0]):
+        return list((await outside.preview(app))[0].entries)
+    return [booking._entry(each) for each in lines]
 
 
 def _in_short(found: Json) -> str:

@@ -10,6 +10,7 @@ from corridor.errors import CorridorError
 from corridor.operators.audit import audit_log
 from corridor.payouts import refunds, returns
 from corridor.payouts.resolutions import ask_anchor
+from corridor.payouts.saga import PAYOUT
 from corridor.payouts.terms import partner_state
 from corridor.payouts.views import get_payout
 from corridor.payouts.watching import evidence_of
@@ -17,8 +18,8 @@ from corridor.review.queue import cases_of, summary
 from corridor.saga import SagaView, StepStatus
 from corridor.saga.failures import printable
 from corridor.saga.states import FOR_A_PERSON
+from corridor.text import typed_id
 from corridor.trail import payments_under, trail_of
-from corridor.treasury.saga import TREASURY_MOVE
 from ledger import format_amount
 
 Json = dict[str, Any]
@@ -26,7 +27,7 @@ Json = dict[str, Any]
 
 async def show_review(app: Corridor, saga_id: str) -> Json:
     """Also for one that no longer waits. A source that cannot be asked is named in `unread`."""
-    unread = []
+    app, unread = await app.shards.of_saga(typed_id(saga_id, "the id of a payout or a treasury move")), []
     try:
         await app.rails.bridge.follower.catch_up()
     except (BridgeError, CorridorError) as error:
@@ -43,7 +44,7 @@ async def show_review(app: Corridor, saga_id: str) -> Json:
             "decisions": await audit_log(connection, subject=saga.id),
             "resolutions": _resolutions(saga),
         }
-    if saga.kind != TREASURY_MOVE.kind:
+    if saga.kind in (PAYOUT.kind, returns.RETURN.kind):
         shown = await get_payout(app, payout_id) | shown
         try:
             await _add_anchors_side(app, saga, payout_id, shown, unread)

@@ -8,6 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Self
 
+from sqlalchemy import text
 from sqlalchemy.exc import IntegrityError
 
 from bridge import BridgeError, NotYet
@@ -15,14 +16,22 @@ from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, refusal
+from corridor.operators.previews import Preview
+from corridor.operators.rehearsal import rehearse
 from corridor.payouts import resolutions, returns, terms
 from corridor.review.queue import cases_of
-from corridor.saga import NotUnderReview, Ruling, StepContext, Verdict
+from corridor.saga import NotUnderReview, Ruling, SagaView, StepContext, Verdict
 from corridor.saga.states import FOR_A_PERSON
-from corridor.text import one_line
+from corridor.text import one_line, typed_id
 from ledger import Asset, LedgerError, format_amount
 
 _AT_ONCE = 500
+_MOST_PREVIEWED = 100
+_REFUSALS = (CorridorError, NotUnderReview, LedgerError, BridgeError, NotYet)
+_NOT_HERE = """
+    select wanted::text from unnest(cast(:ids as uuid[])) wanted
+    where not exists (select from sagas where id = wanted) limit 1
+"""
 
 
 class Resolution(StrEnum):
@@ -44,6 +53,20 @@ class Resolve(Action):
     refunds: Sequence[str] = ()  # Payments or transactions, for a refund that does not name its payout.
     unheard: bool = False  # Bear a loss although the anchor cannot be asked whether it delivered.
     since: dict[str, str] = field(default_factory=dict, repr=False)  # When each came to wait, as it was seen.
+
+    async def shard(self, app: Corridor) -> Corridor:
+        ids = [typed_id(each, "the id of a payout or a treasury move") for each in self.ids]
+        if not ids or len(app.shards.all) == 1:
+            return await super().shard(app)
+        shard = await app.shards.of_saga(ids[0])
+        async with shard.database.connect() as connection:
+            stray = await connection.scalar(text(_NOT_HERE), {"ids": ids})
+        if stray and await app.shards.having("select true from sagas where id = cast(:id as uuid)", id=stray):
+            raise CorridorError(
+                f"{ids[0]} and {stray} are on different shards: decide about each shard's on their own,"
+                " such as customer by customer"
+            )
+        return shard
 
     async def needs_second_person(self, app: Corridor) -> bool:
         return self.resolution != Resolution.WAIT
@@ -73,6 +96,21 @@ class Resolve(Action):
         total = {code: format_amount(amount) for code, amount in totals.items()}
         return {"count": len(self.ids), "total": total} | await super().summary(app)
 
+    async def preview(self, app: Corridor) -> list[Preview]:
+        """Of the first hundred."""
+        async with app.database.connect() as connection:
+            cases = await cases_of(connection, self.ids[:_MOST_PREVIEWED])
+        return await asyncio.gather(*(self._preview(app, each) for each in cases))
+
+    async def _preview(self, app: Corridor, saga: SagaView) -> Preview:
+        since = saga.updated_at.isoformat()
+        if saga.status not in FOR_A_PERSON or since != self.since.get(saga.id):
+            return Preview(saga.id, refusal="it no longer waits for this decision")
+        try:
+            return replace(await rehearse(app, saga, self._ruling), seen=since)
+        except _REFUSALS as error:
+            return Preview(saga.id, refusal=_cause(error))
+
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         causes: dict[str, str | None] = {}
         waiting = iter(self.ids)
@@ -92,15 +130,14 @@ class Resolve(Action):
     async def _resolve(self, app: Corridor, saga_id: str, decision: Decision) -> str | None:
         async def decide(step: StepContext[Corridor]) -> Ruling:
             ruling = await self._ruling(step)
+            decision.require_as_shown(Preview(saga_id, step.entries, seen=self.since[saga_id]))
             step.write(decision.line(saga_id, resolution=self.resolution, step=step.name, cause=step.failure))
             return ruling
 
         try:
             await app.engine.rule(saga_id, datetime.fromisoformat(self.since[saga_id]), decide)
-        except NotYet as error:
-            return f"it must wait for {error}"
-        except (CorridorError, NotUnderReview, LedgerError, BridgeError) as error:
-            return str(error)
+        except _REFUSALS as error:
+            return _cause(error)
         except IntegrityError as error:
             return str(refusal(error))
         return None
@@ -130,3 +167,7 @@ class Resolve(Action):
             case Resolution.UNWIND, _ if "payout" not in step.input:
                 return Ruling(Verdict.STOP)
         raise CorridorError("that does not suit where its money is: `corridor review show` lists what does")
+
+
+def _cause(error: Exception) -> str:
+    return f"it must wait for {error}" if isinstance(error, NotYet) else str(error)

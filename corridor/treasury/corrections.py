@@ -10,6 +10,7 @@ from corridor.customers import get_customer
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.previews import Preview
 from corridor.treasury import strays
 from corridor.treasury.views import unbooked_payments
 from ledger import Account, Entry, Kind
@@ -33,15 +34,19 @@ class Assign(Action):
         payment, owner = await self._find(app)
         return payment.shown() | {"account": owner.name}
 
+    async def preview(self, app: Corridor) -> list[Preview]:
+        return [_assignment(*await self._find(app))]
+
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         payment, owner = await self._find(app)
+        decision.require_as_shown(booking := _assignment(payment, owner))
         await app.rails.bridge.follower.outwait_the_quiet()
         await strays.require_still_here(app, payment)
         await commit(
             app,
             claim_payment(payment.id, payment.amount, "suspense", "assigned", owner.name),
             decision.line(payment.id, to=owner.name),
-            entries=[_entry("assigned", payment, Account(Kind.SUSPENSE, payment.asset), owner)],
+            entries=booking.entries,
         )
         return payment.shown() | {"booked_as": "assigned", "account": owner.name}
 
@@ -70,15 +75,18 @@ class BookOutside(Action):
     async def summary(self, app: Corridor) -> Json:
         return (await self._find(app)).shown()
 
+    async def preview(self, app: Corridor) -> list[Preview]:
+        return [_outside(app, await self._find(app))[0]]
+
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        payment, accounts = await self._find(app), app.rails.bridge.accounts
-        source = Account(accounts[payment.sender], payment.asset)
-        charged = outside_account(accounts.get(payment.receiver), payment.asset)
+        payment = await self._find(app)
+        booking, charged = _outside(app, payment)
+        decision.require_as_shown(booking)
         await commit(
             app,
             claim_payment(payment.id, payment.amount, None, "outside", None),
             decision.line(payment.id, to=charged.name),
-            entries=[_entry("outside", payment, charged, source)],
+            entries=booking.entries,
         )
         return payment.shown() | {"booked_as": "outside", "account": charged.name}
 
@@ -95,6 +103,18 @@ class BookOutside(Action):
                 "a path payment spends another amount than it delivers, and cannot be booked so"
             )
         return payment
+
+
+def _assignment(payment: SeenPayment, owner: Account) -> Preview:
+    return Preview(payment.id, [_entry("assigned", payment, Account(Kind.SUSPENSE, payment.asset), owner)])
+
+
+def _outside(app: Corridor, payment: SeenPayment) -> tuple[Preview, Account]:
+    """With the account that bears it."""
+    accounts = app.rails.bridge.accounts
+    source = Account(accounts[payment.sender], payment.asset)
+    charged = outside_account(accounts.get(payment.receiver), payment.asset)
+    return Preview(payment.id, [_entry("outside", payment, charged, source)]), charged
 
 
 def _entry(kind: str, payment: SeenPayment, debit: Account, credit: Account) -> Entry:

@@ -1,0 +1,87 @@
+"""A saga taken through its own code, with nothing committed and nothing sent, to see what it would book."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from typing import Any, cast
+
+import ledger
+from bridge.movement import Fence, Landing, Movement
+from corridor.app import Corridor
+from corridor.operators.previews import Preview
+from corridor.saga import Retries, Ruling, SagaView, StepContext, StepStatus, Verdict
+from corridor.saga.commits import Commit, Committer
+from corridor.saga.driver import Driver
+from corridor.saga.lease import Lease, StepRecord
+from corridor.saga.states import ACTIVE
+from ledger import Entry
+
+
+class _Notes:
+    """Stands in for the engine's committer."""
+
+    def __init__(self) -> None:
+        self._entries: list[Entry] = []
+
+    async def submit(self, commit: Commit) -> None:
+        self._entries += commit.entries
+
+    def take(self) -> list[Entry]:
+        taken, self._entries = self._entries, []
+        return taken
+
+
+async def rehearse(
+    app: Corridor, saga: SagaView, rule: Callable[[StepContext[Corridor]], Awaitable[Ruling]]
+) -> Preview:
+    """What the ruling would book, and then a worker, as far as no anchor has a say in it."""
+    notes, definition = _Notes(), app.engine._sagas[saga.kind]
+    steps = {
+        each.name: StepRecord(each.status, dict(each.state), each.result)
+        for each in saga.steps
+        if each.status is not StepStatus.PENDING
+    }
+    lease = Lease(
+        cast(Committer, notes),
+        "",
+        saga.id,
+        saga.kind,
+        [each.name for each in saga.steps],
+        saga.input,
+        saga.status,
+        error=saga.error,
+        steps=steps,
+        clock_offset=(await app.engine.now()).timestamp() - time.monotonic(),
+    )
+
+    async def as_if_in_time(step: StepContext[Corridor]) -> Ruling:
+        ruling = await rule(step)
+        return replace(ruling, verdict=Verdict.FAIL) if ruling.verdict is Verdict.STOP else ruling
+
+    await Driver(definition, lease, app, Retries()).rule(as_if_in_time)
+    entries, worker = notes.take(), Driver(definition, lease, _cut_off(app), Retries())
+    for _ in lease.plan:
+        is_open = any(each.status is StepStatus.RUNNING for each in steps.values())
+        if lease.status not in ACTIVE or (is_open and not lease.undoing):
+            break
+        lease.held = True
+        await worker.advance()
+    async with app.database.connect() as connection:
+        booked = {each.key for each in await ledger.entries_for(connection, saga.input["reference"])}
+    return Preview(saga.id, entries, [each for each in notes.take() if each.key not in booked])
+
+
+def _cut_off(app: Corridor) -> Corridor:
+    """Every movement lands at once. A step that reaches for anything else fails, and so books nothing."""
+
+    async def land(movement: Movement, fence: Fence, **_: Any) -> Landing:
+        now = datetime.now(UTC)
+        fence.book(*movement.entries(now, booked_as_outside=False))
+        return Landing("", now)
+
+    real = app.rails.bridge
+    bridge = SimpleNamespace(treasury=real.treasury, escrow=real.escrow, move=land)
+    services = {"settings": app.settings, "identities": app.identities, "pauses": app.pauses}
+    return cast(Corridor, SimpleNamespace(rails=SimpleNamespace(bridge=bridge), **services))
