@@ -14,7 +14,7 @@ from corridor.database.connection import connect
 from corridor.database.private import private_server
 from corridor.errors import CorridorError
 from corridor.identities import Identities
-from corridor.pauses import Pauses
+from corridor.lookups import Lookups
 from corridor.payouts.details import DetailsStore
 from corridor.payouts.returns import RETURN
 from corridor.payouts.saga import PAYOUT
@@ -26,6 +26,7 @@ from corridor.treasury.saga import TREASURY_MOVE
 
 if TYPE_CHECKING:
     from corridor.rails import Rails
+    from corridor.screening.hook import Hook
 
 
 class Corridor:
@@ -40,8 +41,9 @@ class Corridor:
         self.shard = len(shards.all)
         shards.all.append(self)
         self.identities = Identities(required(settings.hash_key, "hash_key").get_secret_value())
-        self.details = DetailsStore(database, Seal(settings))
-        self.pauses = Pauses(database)
+        self.lookups = Lookups(database)
+        self.seal = Seal(settings)
+        self.details = DetailsStore(self.lookups, self.seal)
         self.engine = Engine(
             database,
             [PAYOUT, RETURN, TREASURY_MOVE, *batch_sagas.SAGAS],
@@ -51,8 +53,7 @@ class Corridor:
         )
         self.cleanup = cleanup
         cleanup.push_async_exit(self.engine)
-        cleanup.push_async_callback(self.details.close)
-        cleanup.push_async_callback(self.pauses.close)
+        cleanup.push_async_callback(self.lookups.close)
 
     @cached_property
     def rails(self) -> "Rails":
@@ -60,6 +61,12 @@ class Corridor:
         from corridor.rails import Rails
 
         return Rails(self.settings, self.database, self.identities.company_id, self.cleanup)
+
+    @cached_property
+    def hook(self) -> "Hook":
+        from corridor.screening.hook import Hook
+
+        return Hook(self.settings.screening, self.cleanup)
 
     async def check_database(self) -> None:
         async with self.database.begin() as connection:

@@ -3,24 +3,30 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
-from corridor.customers import require_customer
+from corridor.customers import customer_name, require_customer
 from corridor.errors import CorridorError
 from corridor.holds import open_holds
+from corridor.paging import Number, Page, Time, paged
 from corridor.settings import Settings
 from corridor.text import one_line
 from ledger import XLM, Account, Asset, Kind, exports, format_amount
 from ledger.accounts import CUSTOMER_KINDS, SIMULATED_KINDS
+from ledger.reports import StatementLine, latest_lines
 from ledger.seals import latest_seal
+
+if TYPE_CHECKING:
+    from corridor.app import Corridor
 
 Json = dict[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NEVER = datetime.max.replace(tzinfo=UTC)
+_LAST_ENTRY = 2**63 - 1
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -111,10 +117,7 @@ async def statement(
         raise CorridorError(f"there is no anchor {owner!r}")
     in_xlm = asset_code == XLM or kind in (Kind.CHANNELS, Kind.NETWORK_FEES)
     account = Account(kind, XLM if in_xlm else settings.asset(asset_code), owner)
-    lines = [
-        vars(line) | {"amount": format_amount(line.amount), "balance": format_amount(line.balance)}
-        async for line in ledger.statement(connection, account, after=after, until=until)
-    ]
+    lines = [_line(each) async for each in ledger.statement(connection, account, after=after, until=until)]
     return {
         "account": account.name,
         "asset": account.asset.code,
@@ -124,6 +127,37 @@ async def statement(
         "lines": lines,
         "open_payouts": await open_payouts(connection, until, owner if kind in CUSTOMER_KINDS else None),
     }
+
+
+async def statement_page(
+    app: "Corridor",
+    customer: str,
+    asset_code: str | None = None,
+    *,
+    after: datetime | None = None,
+    until: datetime | None = None,
+    limit: int = 100,
+    cursor: str | None = None,
+) -> Page:
+    """What has changed a customer's available balance, newest first."""
+    check_period(after, until)
+    account = Account(Kind.AVAILABLE, app.settings.asset(asset_code), customer_name(customer))
+
+    async def read(shard: "Corridor", last: Json | None, count: int) -> list[Json]:
+        before = (last["booked_at"], last["entry_id"]) if last else (until, _LAST_ENTRY)
+        async with shard.database.connect() as connection:
+            await require_customer(connection, account.owner)
+            return [
+                _line(each)
+                for each in await latest_lines(connection, account, count, after=after, before=before)
+            ]
+
+    key, only = {"booked_at": Time, "entry_id": Number}, await app.shards.of_customer(account.owner)
+    return await paged(app, read, key=key, limit=limit, cursor=cursor, only=only)
+
+
+def _line(line: StatementLine) -> Json:
+    return vars(line) | {"amount": format_amount(line.amount), "balance": format_amount(line.balance)}
 
 
 async def _is_closed(connection: AsyncConnection, at: datetime | None) -> bool:

@@ -11,6 +11,7 @@ import orjson
 from pydantic import AwareDatetime, Field, TypeAdapter
 
 from corridor.errors import CorridorError
+from corridor.shards import ShardDown
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
@@ -57,6 +58,13 @@ async def paged(
     if len(rows) > limit:
         following = urlsafe_b64encode(orjson.dumps([rows[limit - 1][name] for name in key])).decode()
     return Page(rows[:limit], following and following.rstrip("="), unreachable)
+
+
+def whole(page: Page) -> list[Json]:
+    """For a caller that cannot say that some rows are missing."""
+    if page.unreachable_shards:
+        raise ShardDown(*page.unreachable_shards)
+    return page.data
 
 
 def _read_cursor(cursor: str, kinds: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -23,7 +23,14 @@ for each row when (new.shard > 0) execute function number_by_shard();
 create table customers (
     name text collate "C" primary key,  -- never changes: references and deposit ids derive from it
     deposit_id bigint not null unique,
-    created_at timestamptz not null default now()
+    created_at timestamptz not null default now(),
+    frozen_at timestamptz
+);
+
+-- Used on the first shard only, to keep names unique.
+create table customer_names (
+    name text collate "C" primary key,
+    shard integer not null
 );
 
 create table pauses (

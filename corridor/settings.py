@@ -18,6 +18,7 @@ from corridor.console.settings import ConsoleSettings
 from corridor.errors import CorridorError
 from corridor.metrics.settings import MetricsSettings
 from corridor.routes import AnchorSettings, Route
+from corridor.screening.settings import HookSettings, Limits
 from corridor.setting_types import Address, Amount, ImportName, Name, Seconds, Section, Url
 from corridor.temporal.settings import TemporalSettings
 from corridor.webhooks.settings import WebhookSettings
@@ -56,6 +57,8 @@ class Settings(Section):
     anchors: dict[Name, AnchorSettings] = Field(default={})
     routes: dict[Name, Route] = Field(default={})
     shards: dict[int, ShardSettings] = Field(default={})
+    limits: dict[str, Limits] = Field(default={})  # By asset code.
+    screening: HookSettings = HookSettings()
     api: ApiSettings = ApiSettings()
     webhooks: WebhookSettings = WebhookSettings()
     console: ConsoleSettings = ConsoleSettings()
@@ -98,6 +101,8 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_routes(self) -> Self:
+        for code in self.limits.keys() - self.assets.keys():
+            raise ValueError(f"[limits] names the asset {code!r}, which is not under [assets]")
         for name, route in self.routes.items():
             if route.asset not in self.assets:
                 raise ValueError(f"route {name} names the asset {route.asset!r}, which is not under [assets]")

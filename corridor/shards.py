@@ -85,7 +85,7 @@ class Shards:
         )
 
     async def having(self, sql: str, **values: object) -> "Corridor | None":
-        """The shard on which `sql` gives true, without waiting for the others. A lone shard is not asked."""
+        """The first shard on which `sql` finds something. A lone shard is not asked."""
         if len(self.all) == 1:
             return self.all[0]
 

@@ -1,6 +1,7 @@
 """How Corridor signs what it posts to its users' servers: the Standard Webhooks scheme."""
 
 import hmac
+import re
 from base64 import b64decode, b64encode
 
 PREFIX = "whsec_"
@@ -8,6 +9,10 @@ PREFIX = "whsec_"
 
 def as_secret(key: bytes) -> str:
     return PREFIX + b64encode(key).decode()
+
+
+def is_secret(typed: str) -> bool:
+    return bool(re.fullmatch(PREFIX + "([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)?", typed))
 
 
 def signed_headers(message_id: str, timestamp: float, body: bytes, *secrets: str) -> dict[str, str]:

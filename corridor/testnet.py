@@ -6,7 +6,7 @@ from bridge.envelopes import Builder, sdk_asset
 from bridge.provisioning import transact
 from bridge.signing import LocalSigner
 from corridor.app import Corridor
-from corridor.customers import get_customer
+from corridor.customers import customer_name, get_customer
 from corridor.errors import CorridorError
 from corridor.keys import keypair
 from ledger import format_amount, parse_amount
@@ -14,6 +14,7 @@ from ledger import format_amount, parse_amount
 
 async def fund_customer(app: Corridor, name: str, amount: str, asset_code: str | None = None) -> str:
     """Return the deposit's transaction hash, once the follower has credited it like any other."""
+    app = await app.shards.of_customer(customer_name(name))
     units, asset = parse_amount(amount), app.settings.asset(asset_code)
     if units == 0:
         raise CorridorError("the amount must be above zero")

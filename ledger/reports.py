@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -17,6 +18,12 @@ _BALANCES = """
         order by p.booked_at desc, p.entry_id desc limit 1
     ), 0)
     from ledger_accounts a
+"""
+_LINES = """
+    select e.id, e.booked_at, e.happened_at, e.kind, e.reference, p.amount, p.balance
+    from ledger_postings p join ledger_entries e on e.id = p.entry_id
+    where p.account_id = (select id from ledger_accounts where (kind, asset, owner) = (:kind, :asset, :owner))
+      and p.booked_at > coalesce(cast(:after as timestamptz), '-infinity')
 """
 
 
@@ -122,21 +129,42 @@ async def statement(
     until: datetime | None = None,
 ) -> AsyncIterator[StatementLine]:
     """The lines that lead from the balance at `after` to the balance at `until`, oldest first."""
-    sql = """
-        select e.id, e.booked_at, e.happened_at, e.kind, e.reference, p.amount, p.balance
-        from ledger_postings p join ledger_entries e on e.id = p.entry_id
-        where p.account_id = (
-            select id from ledger_accounts where (kind, asset, owner) = (:kind, :asset, :owner)
-        ) and p.booked_at > coalesce(cast(:after as timestamptz), '-infinity')
-          and p.booked_at <= coalesce(cast(:until as timestamptz), 'infinity')
+    sql = f"""
+        {_LINES} and p.booked_at <= coalesce(cast(:until as timestamptz), 'infinity')
         order by p.booked_at, p.entry_id
     """
-    values = {"kind": account.kind.value, "asset": str(account.asset), "owner": account.owner}
-    async with connection.stream(text(sql), values | {"after": after, "until": until}) as result:
+    async with connection.stream(text(sql), _named(account) | {"after": after, "until": until}) as result:
         async for rows in result.partitions(5000):
-            for entry_id, booked_at, happened_at, kind, reference, amount, running in rows:
-                amounts = account.natural(amount), account.natural(int(running))
-                yield StatementLine(entry_id, booked_at, happened_at, kind, reference, *amounts)
+            for row in rows:
+                yield _line(account, row)
+
+
+async def latest_lines(
+    connection: AsyncConnection,
+    account: Account,
+    count: int,
+    *,
+    after: datetime | None = None,
+    before: tuple[datetime | None, int] = (None, 0),
+) -> list[StatementLine]:
+    """Newest first, from the line before this time and entry id."""
+    sql = f"""
+        {_LINES}
+          and (p.booked_at, p.entry_id) < (coalesce(cast(:until as timestamptz), 'infinity'), :entry_id)
+        order by p.booked_at desc, p.entry_id desc limit :count
+    """
+    values = {"after": after, "until": before[0], "entry_id": before[1], "count": count}
+    return [_line(account, row) for row in await connection.execute(text(sql), _named(account) | values)]
+
+
+def _named(account: Account) -> dict[str, object]:
+    return {"kind": account.kind.value, "asset": str(account.asset), "owner": account.owner}
+
+
+def _line(account: Account, row: Sequence[Any]) -> StatementLine:
+    entry_id, booked_at, happened_at, kind, reference, amount, running = row
+    amounts = account.natural(amount), account.natural(int(running))
+    return StatementLine(entry_id, booked_at, happened_at, kind, reference, *amounts)
 
 
 async def entries_for(connection: AsyncConnection, reference: str) -> list[BookedEntry]:

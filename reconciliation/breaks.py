@@ -47,7 +47,7 @@ _CLOSE = """
 """
 _RESOLVE = """
     update reconciliation_breaks b set status = 'resolved', ended_at = now(), resolution = r.resolution
-    from jsonb_to_recordset(%s) r (id integer, resolution jsonb) where b.id = r.id
+    from jsonb_to_recordset(%s) r (id bigint, resolution jsonb) where b.id = r.id
 """
 
 
@@ -80,9 +80,13 @@ async def open_breaks(connection: AsyncConnection, as_of: datetime | None = None
     return await _where(connection, f"{condition} order by since, id", as_of=as_of, past=past)
 
 
-async def latest_breaks(connection: AsyncConnection, status: str | None, limit: int) -> list[Json]:
-    condition = "status = coalesce(:status, status) order by id desc limit :limit"
-    return await _where(connection, condition, status=status, limit=limit)
+async def breaks_after(
+    connection: AsyncConnection, status: str | None, last: Json | None, count: int
+) -> list[Json]:
+    """Oldest first, from the one after `last`."""
+    conditions = ["status = :status" if status else "true", "(since, id) > (:since, :id)" if last else "true"]
+    condition = f"{' and '.join(conditions)} order by since, id limit :count"
+    return await _where(connection, condition, status=status, count=count, **last or {})
 
 
 async def find_break(connection: AsyncConnection, number: int) -> Json | None:

@@ -1,5 +1,5 @@
 create table reconciliation_runs (
-    id integer generated always as identity primary key,
+    id bigint generated always as identity primary key,
     started_at timestamptz not null default now(),
     ended_at timestamptz,
     is_full boolean not null,
@@ -59,7 +59,7 @@ create index on reconciliation_lines (tag, account, booked_at) where tag is not 
 create index on reconciliation_lines (address, position) where address is not null;
 
 create table reconciliation_breaks (
-    id integer generated always as identity primary key,
+    id bigint generated always as identity primary key,
     kind text not null,
     subject text not null,
     source text not null,  -- what has to be read to tell that its cause is gone
@@ -72,11 +72,13 @@ create table reconciliation_breaks (
     fingerprint text not null,  -- in what way the sides disagree
     cause text not null,
     action text not null,
-    first_run integer not null references reconciliation_runs,
-    last_run integer not null references reconciliation_runs,
+    first_run bigint not null references reconciliation_runs,
+    last_run bigint not null references reconciliation_runs,
     gone_at timestamptz,  -- when a run first found its cause gone
     ended_at timestamptz,  -- when it was closed or resolved
     resolution jsonb,
     unique (kind, subject)
 );
 create index on reconciliation_breaks (id) where gone_at is null;
+create index on reconciliation_breaks (since, id);
+create index on reconciliation_breaks (status, since, id);

@@ -4,6 +4,7 @@ from corridor.cli import (
     batch,
     books,
     customer,
+    keys,
     network,
     payout,
     people,
@@ -11,6 +12,7 @@ from corridor.cli import (
     quote,
     reconcile,
     review,
+    screening,
     treasury,
     trials,
     webhook,
@@ -36,6 +38,9 @@ cli.add_typer(review.commands, name="review")
 cli.add_typer(treasury.commands, name="treasury")
 cli.add_typer(network.channels, name="channel")
 cli.add_typer(network.network, name="network")
+cli.add_typer(screening.approvals, name="approval")
+cli.add_typer(screening.deny_list, name="deny")
+cli.add_typer(keys.commands, name="key")
 cli.add_typer(people.users, name="user")
 cli.add_typer(people.proposals, name="proposal")
 

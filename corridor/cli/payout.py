@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from corridor.cli.printing import TRAIL, print_list, print_record
+from corridor.cli.deciding import User, credentials
+from corridor.cli.printing import TRAIL, print_page, print_record
 from corridor.cli.running import AsJson, Limit, group, with_corridor
 
 if TYPE_CHECKING:
@@ -47,11 +48,13 @@ def create(
     recipient_field: Fields = None,
     sender_field: Fields = None,
     metadata: Fields = None,
+    user: User = None,
     as_json: AsJson = False,
 ) -> None:
-    """Hold the funds and create a payout, which a worker then runs."""
+    """Hold the funds and create a payout, which a worker then runs. One that needs approval needs --user."""
     from corridor.payouts.creation import PayoutRequest, create_payout
     from corridor.payouts.views import get_payout
+    from corridor.screening.requesters import requester
 
     if amount is None and quote is None:
         raise typer.BadParameter("give --amount or --quote")
@@ -72,8 +75,10 @@ def create(
         metadata=_pairs(metadata),
     )
 
+    who = credentials(user)
+
     async def action(app: "Corridor") -> dict[str, Any]:
-        return await get_payout(app, await create_payout(app, request))
+        return await get_payout(app, await create_payout(app, request, requester=await requester(app, who)))
 
     print_record(with_corridor(action), as_json, **TRAIL)
 
@@ -113,19 +118,24 @@ def show(payout_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJso
 @commands.command("list")
 def list_(
     status: Annotated[str | None, typer.Option(help="Only this status, such as manual_review.")] = None,
+    outcome: Annotated[str | None, typer.Option(help="Only this outcome, such as refused.")] = None,
+    customer: str | None = None,
+    route: str | None = None,
+    key: str | None = None,
     limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
     """List payouts, newest first."""
-    from corridor.payouts.views import list_payouts
+    from corridor.payouts.outcomes import Outcome
+    from corridor.payouts.views import PayoutFilter, list_payouts
     from corridor.saga import Status
 
-    if status is not None and status not in list(Status):
-        raise typer.BadParameter(f"it must be one of {', '.join(Status)}", param_hint="--status")
-    payouts = with_corridor(
-        lambda app: list_payouts(app, status=Status(status) if status else None, limit=limit)
-    )
-    print_list(
+    for option, given, known in (("--status", status, list(Status)), ("--outcome", outcome, list(Outcome))):
+        if given is not None and given not in known:
+            raise typer.BadParameter(f"it must be one of {', '.join(known)}", param_hint=option)
+    wanted = PayoutFilter(customer, route, status, outcome, key)
+    payouts = with_corridor(lambda app: list_payouts(app, wanted, limit=limit))
+    print_page(
         payouts, as_json, ["id", "key", "customer", "route", "amount", "status", "outcome", "created_at"]
     )
 

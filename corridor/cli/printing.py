@@ -3,7 +3,10 @@
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from corridor.paging import Page
 
 _AMOUNTS = {"amount", "fee", "available", "hold", "balance", "debit", "credit", "before", "after", "xlm"}
 _AMOUNTS |= {"opening", "debited", "credited", "closing", "held", "books", "in_flight", "breaks", "noted"}
@@ -45,6 +48,15 @@ def print_list(rows: Sequence[Mapping[str, Any]], as_json: bool, columns: Sequen
         print_json(rows)
     else:
         print_table(rows, columns)
+
+
+def print_page(page: "Page", as_json: bool, columns: Sequence[str]) -> None:
+    """Exits 1 if a shard's rows are missing."""
+    print_list(page.data, as_json, columns)
+    for each in page.unreachable_shards:
+        print(f"error: shard {each} cannot be reached, so its rows are missing", file=sys.stderr)
+    if page.unreachable_shards:
+        sys.exit(1)
 
 
 def print_fields(record: Mapping[str, Any]) -> None:

@@ -121,9 +121,9 @@ def migrate(as_json: AsJson = False) -> None:
 
 @commands.command()
 def rekey(as_json: AsJson = False) -> None:
-    """Encrypt every payout's details under recipient_key. Exits 1 if some are under a key that is not set."""
-    from corridor.payouts import details
+    """Encrypt all personal data under recipient_key. Exits 1 if some are under a key that is not set."""
+    from corridor import rekeying
 
-    result = with_corridor(details.rekey)
+    result = with_corridor(rekeying.rekey)
     print_record(result, as_json)
     raise typer.Exit(1 if result["unreadable"] else 0)

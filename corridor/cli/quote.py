@@ -29,7 +29,7 @@ def quote(
 ) -> None:
     """Show what a payout would be charged, and what would arrive."""
     from corridor.customers import customer_name
-    from corridor.payouts.creation import recipient_of
+    from corridor.payouts.checking import recipient_of
     from corridor.payouts.quotes import get_quote
 
     if (amount is None) == (receive is None):

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from corridor.cli.books import OPEN_PAYOUTS, read_books
+from corridor.cli.books import OPEN_PAYOUTS
 from corridor.cli.deciding import Reason, User, decide
-from corridor.cli.printing import print_json, print_list, print_record, print_table
+from corridor.cli.printing import print_json, print_page, print_record, print_table
 from corridor.cli.running import AsJson, Limit, group, with_corridor
 from corridor.cli.times import AsOf, From
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 commands = group()
 breaks = group("The breaks that reconciliation has found, and its runs.")
 
-Number = Annotated[int, typer.Argument(metavar="ID", min=1, max=2**31 - 1)]
+Number = Annotated[int, typer.Argument(metavar="ID", min=1, max=2**63 - 1)]
 
 _EXIT = {"clean": 0, "breaks": 1, "incomplete": 3}
 _MOST_SHOWN = 20
@@ -84,11 +84,11 @@ def reconcile(
 def list_breaks(
     status: Annotated[Status | None, typer.Option()] = None, limit: Limit = 100, as_json: AsJson = False
 ) -> None:
-    """List breaks, newest first."""
-    from reconciliation.breaks import latest_breaks
+    """List breaks, oldest first."""
+    from corridor.reconciling import views
 
-    found = read_books(lambda connection, _: latest_breaks(connection, status and status.value, limit))
-    print_list(found, as_json, ["id", "status", "kind", "amount", "asset", "since", "payout"])
+    found = with_corridor(lambda app: views.list_breaks(app, status and status.value, limit=limit))
+    print_page(found, as_json, ["id", "status", "kind", "amount", "asset", "since", "payout"])
 
 
 @breaks.command()
@@ -120,10 +120,10 @@ def resolve(
 @breaks.command()
 def runs(limit: Limit = 20, as_json: AsJson = False) -> None:
     """List reconciliation runs, newest first."""
-    from reconciliation.runs import latest_runs
+    from corridor.reconciling.views import list_runs
 
-    found = read_books(lambda connection, _: latest_runs(connection, limit))
-    print_list(found, as_json, ["run", "started_at", "status", "full", "ledger", "open_breaks", "seal"])
+    found = with_corridor(lambda app: list_runs(app, limit=limit))
+    print_page(found, as_json, ["run", "started_at", "status", "full", "ledger", "open_breaks", "seal"])
 
 
 def print_report(report: dict[str, Any]) -> None:

@@ -22,7 +22,15 @@ def normalise(method: Method, country: str | None, account: str, bank_code: str 
         raise CorridorError(f"the recipient's account is longer than {_LONGEST} characters")
     if not (account + bank_code).isprintable():
         raise CorridorError("the recipient's account has a control or invisible character in it")
-    return _READERS[method](account, bank_code, country)
+    try:
+        return _READERS[method](account, bank_code, country)
+    except CorridorError as error:
+        error.code = "invalid_bank_code" if "bank code" in str(error) else "invalid_account"
+        raise
+
+
+def masked(account: str) -> str:
+    return account[-min(4, len(account) // 2) :].rjust(len(account), "*")
 
 
 def _clabe(account: str, bank_code: str, country: str | None) -> Account:

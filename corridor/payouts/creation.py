@@ -1,189 +1,209 @@
 """Creating a payout: everything that can be refused at once is refused here, with nothing stored."""
 
-import time
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from decimal import Decimal
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import text
+from sqlalchemy.exc import IntegrityError
 
-from anchors import Method, Recipient, Sender
 from bridge import BridgeError
-from corridor.app import Corridor
-from corridor.customers import customer_name, require_customer
-from corridor.errors import CorridorError
-from corridor.payouts.account_numbers import normalise
-from corridor.payouts.details import Details, typed_fields
-from corridor.payouts.quotes import Offer, check_limits, parse_local_amount, read_offer
+from corridor.customers import customer_name
+from corridor.errors import CorridorError, KeyReused, NotFound
+from corridor.payouts.checking import (
+    CheckedPayout,
+    InvalidPayout,
+    PayoutRequest,
+    check_payout,
+    fingerprint_under,
+    idempotency_key,
+)
+from corridor.payouts.details import Details
 from corridor.payouts.saga import OFF_HUB_STEPS, PAYOUT
 from corridor.payouts.terms import Terms
 from corridor.saga import SagaExists
-from corridor.text import one_line
+from corridor.screening.rules import Facts, ScreenedOut, apply_rules, counted, facts_of, lost_race
+from corridor.screening.waiting import approval_asked, require_requester
 from corridor.trail import payments_under
-from ledger import format_amount, parse_amount
+from ledger import format_amount
 from ledger.batching import Write
 
+if TYPE_CHECKING:
+    from corridor.app import Corridor
+    from corridor.operators.people import Vouched
+
+__all__ = ["Accepted", "PayoutRequest", "accept_payout", "create_payout", "place_payout"]
+
 _INSERT = """
-    insert into payouts (id, customer, key, request_fingerprint, details)
-    select id, customer, key, request_fingerprint, details from jsonb_populate_recordset(null::payouts, %s)
+    insert into payouts (id, created_at, customer, key, route, request_fingerprint, details)
+    select id, created_at, customer, key, route, request_fingerprint, details
+    from jsonb_populate_recordset(null::payouts, %s)
 """
 _FIRST = """
-    select request_fingerprint, input ->> 'method' as method, input ->> 'country' as country
-    from payouts join sagas using (id) where id = cast(:id as uuid)
+    select json_build_array(request_fingerprint, key, p.created_at, input, details)
+    from payouts p join sagas using (id) where id = (q #>> '{}')::uuid
 """
 
 
-@dataclass(frozen=True, kw_only=True)
-class PayoutRequest:
-    customer: str
-    route: str
-    amount: str | None = None  # What is sent on Stellar; the fee comes on top. A quote has it already.
+@dataclass(frozen=True, slots=True)
+class Accepted:
+    """A payout as it was created, which is also what a repeat is told."""
+
+    id: str
     key: str
-    name: str = field(repr=False)
-    account: str = field(repr=False)
-    bank_code: str | None = field(default=None, repr=False)
-    quote: str | None = None
-    min_receive: str | None = None
-    sender: str | None = field(default=None, repr=False)
-    sender_id: str | None = field(default=None, repr=False)  # The customer's own, to tell namesakes apart.
-    recipient_fields: Mapping[str, str] = field(default_factory=dict, repr=False)
-    sender_fields: Mapping[str, str] = field(default_factory=dict, repr=False)
-    metadata: Mapping[str, str] = field(default_factory=dict, repr=False)
+    created_at: datetime
+    input: dict[str, Any]  # Its saga's.
+    details: Details
+    fingerprint: str
+    is_new: bool
 
 
-async def create_payout(app: Corridor, request: PayoutRequest) -> str:
+async def create_payout(
+    app: "Corridor", request: PayoutRequest, *, requester: "Vouched | None" = None
+) -> str:
     """Hold the funds and return the payout's id. The same request again returns the same id."""
-    customer = customer_name(request.customer)
-    key = one_line(request.key, "the idempotency key", most=255)
-    offer = read_offer(app, request.quote) if request.quote else None
-    amount, floor = _price(request, offer)
-    reference = app.identities.reference("payout", customer, key)
-    payout_id = str(app.identities.saga_id(reference))
+    return (await place_payout(app, request, requester=requester)).id
 
-    def fingerprint(details: Details) -> str:
-        return app.identities.digest(
-            "request", request.route, amount, floor and f"{floor.normalize():f}", details
-        ).hex()
 
+async def place_payout(
+    app: "Corridor", request: PayoutRequest, *, requester: "Vouched | None" = None
+) -> Accepted:
     try:
-        terms = _agree_terms(app, reference, customer, request.route, amount, floor, offer)
-        details = _details(app, customer, request, terms.method, terms.country)
-        async with app.database.connect() as connection:
-            await require_customer(connection, customer)
-        if offer and offer.quote["expires_at"] <= time.time() and not await _has_moved(app, reference):
-            raise CorridorError("the quote has expired: ask for a new one")
-        row = {"id": payout_id, "customer": customer, "key": key, "request_fingerprint": fingerprint(details)}
-        await app.engine.start(
-            PAYOUT,
-            payout_id,
-            vars(terms),
-            without=() if terms.leaves_hub else OFF_HUB_STEPS,
-            deadline_seconds=app.settings.route(terms.route).fund_within_seconds,
-            writes=[Write(_INSERT, row | {"details": app.details.sealed(payout_id, details)})],
-        )
-    except (SagaExists, CorridorError):
+        checked = check_payout(app, request)
+    except InvalidPayout as invalid:
         # A repeat gets the first answer, even if its route has changed or gone since.
-        async with app.database.connect() as connection:
-            first = (await connection.execute(text(_FIRST), {"id": payout_id})).one_or_none()
-        if first is None:
+        if {"customer", "key"} & invalid.faults.keys() or not (
+            first := await payout_under(app, request.customer, request.key)
+        ):
             raise
-        with suppress(CorridorError):
-            if first.request_fingerprint == fingerprint(
-                _details(app, customer, request, Method(first.method), first.country)
-            ):
-                return payout_id
-        raise CorridorError(f"the key {key!r} was already used for a different payout, {payout_id}") from None
-    return payout_id
+        return _as_repeat(first, fingerprint_under(app, request, Terms.read(first.input)))
+    return await accept_payout(app, checked, requester=requester)
 
 
-def recipient_of(
-    app: Corridor,
-    customer: str,
-    method: Method,
-    country: str | None,
-    name: str,
-    account: str,
-    bank_code: str | None,
-) -> Recipient:
-    """Each customer has their own record at the anchor, so none can change what another has told it."""
-    destination = _name(name, "the recipient's name"), *normalise(method, country, account, bank_code)
-    return Recipient(app.identities.number("recipient", customer, *destination), *destination)
+async def accept_payout(
+    app: "Corridor", payout: CheckedPayout, *, requester: "Vouched | None" = None
+) -> Accepted:
+    """`requester` may not be the second person, if it needs one."""
+    shard = await app.shards.of_customer(payout.terms.customer)
+    facts = await facts_of(shard, payout.spending)
+    try:
+        if facts.exists:
+            raise SagaExists(payout.id)
+        return await _start(shard, payout, facts, requester)
+    except (SagaExists, CorridorError):  # Even a refusal may be only because its twin has just got in.
+        if (first := await _first(shard, payout.id)) is None:
+            raise
+    return _as_repeat(first, payout.fingerprint)
 
 
-def _price(request: PayoutRequest, offer: Offer | None) -> tuple[int, Decimal | None]:
-    """What is sent, and the least that must arrive."""
-    floor = None if request.min_receive is None else parse_local_amount(request.min_receive)
-    if offer is None:
-        if request.amount is None:
-            raise CorridorError("give an amount, or a quote")
-        return parse_amount(request.amount), floor
-    if offer.route != request.route or (request.amount and parse_amount(request.amount) != offer.amount):
-        raise CorridorError(f"the quote is for {format_amount(offer.amount)} by the route {offer.route}")
-    quoted = Decimal(offer.quote["amount_out"])
-    if floor and floor > quoted:
-        raise CorridorError(f"the quote delivers {quoted:f}, which is less than the least to receive")
-    return offer.amount, floor or quoted
+async def payout_under(app: "Corridor", customer: str, key: str) -> Accepted | None:
+    customer = customer_name(customer)
+    reference = app.identities.reference("payout", customer, idempotency_key(key))
+    try:
+        shard = await app.shards.of_customer(customer)
+    except NotFound:
+        return None
+    return await _first(shard, str(app.identities.saga_id(reference)))
 
 
-def _agree_terms(
-    app: Corridor,
-    reference: str,
-    customer: str,
-    route_name: str,
-    amount: int,
-    floor: Decimal | None,
-    offer: Offer | None,
-) -> Terms:
-    route = app.settings.route(route_name)
-    asset, fee, anchors = app.settings.asset(route.asset), check_limits(route, amount), route.anchors
-    if offer:
-        if (offer.asset, offer.currency) != (asset, route.currency) or offer.anchor not in anchors:
-            raise CorridorError("the route has changed since the quote: ask for a new one")
-        fee, anchors = offer.fee, [offer.anchor, *anchors]
-    return Terms(
-        reference=reference,
-        customer=customer,
-        route=route_name,
-        asset=asset,
-        amount=amount,
-        fee=fee,
-        currency=route.currency,
-        method=route.method,
-        country=route.country,
-        anchors=list(dict.fromkeys(anchors)),
-        anchor=anchors[0],
-        min_receive=f"{floor:f}" if floor else None,
-        quote=offer.quote if offer else None,
-        leaves_hub=route.leaves_hub,
-        deadline_seconds=route.deadline_seconds,
-        info_seconds=route.info_seconds,
-        return_seconds=route.return_seconds,
+def key_reused(key: str, payout_id: str) -> KeyReused:
+    return KeyReused(f"the key {key!r} was already used for a different payout, {payout_id}")
+
+
+async def _start(
+    shard: "Corridor", payout: CheckedPayout, facts: Facts, requester: "Vouched | None"
+) -> Accepted:
+    terms, spending, screened = payout.terms, payout.spending, True
+    try:
+        needs_approval = await _screen(shard, payout, facts, requester)
+    except CorridorError as refusal:
+        # A flood of refusals must not use up Horizon's requests. After a restore, sending is paused.
+        if not await _has_moved(
+            shard, terms.reference, ask=facts.all_paused or refusal.code == "quote_expired"
+        ):
+            raise
+        needs_approval, screened = None, False
+    row = {
+        "id": payout.id,
+        "created_at": facts.now,
+        "customer": terms.customer,
+        "key": payout.key,
+        "route": terms.route,
+        "request_fingerprint": payout.fingerprint,
+        "details": shard.details.sealed(payout.id, payout.details),
+    }
+    writes = [Write(_INSERT, row), counted(spending, facts, screened=screened)]
+    if needs_approval:
+        who = (requester.name, requester.via) if requester else ()
+        writes.append(approval_asked(spending, needs_approval, *who))
+    agreed = vars(terms) | {"key": payout.key, "day": facts.today, "needs_approval": needs_approval}
+    try:
+        await shard.engine.start(
+            PAYOUT,
+            payout.id,
+            agreed,
+            without=() if terms.leaves_hub else OFF_HUB_STEPS,
+            deadline_seconds=shard.settings.route(terms.route).fund_within_seconds,
+            writes=writes,
+        )
+    except IntegrityError as error:
+        lost_race(error, spending, facts)
+        raise
+    return Accepted(payout.id, payout.key, facts.now, agreed, payout.details, payout.fingerprint, is_new=True)
+
+
+async def _screen(
+    shard: "Corridor", payout: CheckedPayout, facts: Facts, requester: "Vouched | None"
+) -> str | None:
+    """Returns why it needs a second person, if it does."""
+    quote, now = payout.terms.quote, facts.now.timestamp()
+    if quote and quote["expires_at"] <= now:
+        raise ScreenedOut("the quote has expired: ask for a new one", code="quote_expired")
+    cause = apply_rules(payout.spending, facts)
+    if shard.settings.screening.url:
+        cause = await shard.hook.ask(_for_the_hook(payout), now, payout.details.redact) or cause
+    if cause:
+        await require_requester(shard, requester, cause)
+    return cause
+
+
+def _for_the_hook(payout: CheckedPayout) -> dict[str, Any]:
+    terms, recipient, sender = payout.terms, payout.details.recipient, payout.details.sender
+    return {
+        "type": "payout",
+        "id": payout.id,
+        "key": payout.key,
+        "customer": terms.customer,
+        "route": terms.route,
+        "asset": terms.asset.code,
+        "amount": format_amount(terms.amount),
+        "currency": terms.currency,
+        "recipient": {name: getattr(recipient, name) for name in ("name", "account", "bank_code", "fields")},
+        "sender": {"name": sender.name or None, "fields": sender.fields},
+        "metadata": payout.details.metadata,
+    }
+
+
+async def _first(shard: "Corridor", payout_id: str) -> Accepted | None:
+    if (found := await shard.lookups.ask(_FIRST, payout_id)) is None:
+        return None
+    fingerprint, key, created_at, agreed, sealed = found
+    details = shard.details.opened(payout_id, sealed)
+    return Accepted(
+        payout_id, key, datetime.fromisoformat(created_at), agreed, details, fingerprint, is_new=False
     )
 
 
-def _details(
-    app: Corridor, customer: str, request: PayoutRequest, method: Method, country: str | None
-) -> Details:
-    recipient = recipient_of(app, customer, method, country, request.name, request.account, request.bank_code)
-    name = _name(request.sender, "the sender's name") if request.sender else ""
-    own_id = one_line(request.sender_id, "the sender's id", most=255) if request.sender_id else None
-    sender_id = app.identities.number("sender", customer, own_id, name)
-    return Details(
-        replace(recipient, fields=typed_fields(request.recipient_fields, "the recipient")),
-        Sender(sender_id, name, typed_fields(request.sender_fields, "the sender")),
-        transaction={},
-        metadata=typed_fields(request.metadata, "the metadata", with_files=False),
-    )
+def _as_repeat(first: Accepted, fingerprint: str | None) -> Accepted:
+    if first.fingerprint != fingerprint:
+        raise key_reused(first.key, first.id) from None
+    return first
 
 
-def _name(typed: str, what: str) -> str:
-    return one_line(" ".join(typed.split()), what, most=140)
-
-
-async def _has_moved(app: Corridor, reference: str) -> bool:
+async def _has_moved(shard: "Corridor", reference: str, *, ask: bool) -> bool:
     """Then this is a replay after a restore, which must be let in so that its money is booked."""
-    with suppress(BridgeError, CorridorError):  # No worker may have read the network yet.
-        await app.rails.bridge.follower.catch_up()
-    async with app.database.connect() as connection:
+    if ask:  # No worker may have read the network yet.
+        with suppress(BridgeError, CorridorError):
+            await shard.rails.bridge.follower.catch_up()
+    async with shard.database.connect() as connection:
         return bool(await payments_under(connection, reference))

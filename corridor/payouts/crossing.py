@@ -2,16 +2,18 @@
 
 from functools import partial
 
+from corridor.pauses import wait_if_paused
 from corridor.payouts.entries import Entries
+from corridor.payouts.holding import cleared_to_send
 from corridor.payouts.terms import PARTNER, PayoutStep
 from corridor.steering import steered_by_bridge
 
 
 async def cross(step: PayoutStep) -> dict[str, str]:
     bridge, entries = step.services.rails.bridge, Entries(step)
-    unless_paused = partial(step.services.pauses.wait_if_paused, entries.terms.route)
+    cleared = partial(cleared_to_send, step)
     with steered_by_bridge():
-        landing = await bridge.move(entries.bridge_send(bridge.escrow), step, before_signing=unless_paused)
+        landing = await bridge.move(entries.bridge_send(bridge.escrow), step, before_signing=cleared)
     step.book(entries.bridge_fill())
     return {"transaction": landing.transaction}
 
@@ -32,4 +34,4 @@ async def cross_back(step: PayoutStep) -> None:
     await step.checkpoint()
     refund = entries.bridge_refund(bridge.treasury, amount)
     with steered_by_bridge():
-        await bridge.move(refund, step, before_signing=step.services.pauses.wait_if_paused)
+        await bridge.move(refund, step, before_signing=partial(wait_if_paused, step.services))

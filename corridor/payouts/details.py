@@ -3,17 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import orjson
 from sqlalchemy import text
-from sqlalchemy.ext.asyncio import AsyncEngine
 
 from anchors import Recipient, Sender
-from corridor.errors import CorridorError, NotFound
-from corridor.payouts.sealing import CannotOpen, Seal
+from corridor.errors import Conflict, CorridorError, NotFound
+from corridor.lookups import Lookups
+from corridor.payouts.sealing import Seal
 from corridor.text import one_line, typed_id
-from ledger.batching import Batcher, query
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
@@ -23,19 +22,9 @@ MOST_FILE_TEXT = 20_000_000
 _LONGEST_TEXT = 1000
 _FILE = re.compile(r"data:[a-z]+/[a-zA-Z0-9.+-]+;base64,[A-Za-z0-9+/=]+")
 
-_READ = """
-    select json_object_agg(id, details)::text
-    from jsonb_array_elements_text(%s) wanted join payouts on id = wanted::uuid
-"""
+_READ = "select details from payouts where id = (q #>> '{}')::uuid"
 _LOCK_ONE = "select details, outcome from payouts where id = cast(:id as uuid) for no key update"
-_LOCK_NEXT = """
-    select p.id::text, details from payouts p where p.id > cast(:after as uuid)
-    order by p.id limit 500 for no key update
-"""
-_STORE = """
-    update payouts p set details = n.details
-    from jsonb_to_recordset(%s) n (id uuid, details text) where p.id = n.id
-"""
+_STORE = "update payouts set details = :details where id = cast(:id as uuid)"
 
 
 @dataclass(frozen=True)
@@ -61,28 +50,21 @@ class Details:
 
 
 class DetailsStore:
-    def __init__(self, database: AsyncEngine, seal: Seal) -> None:
-        self.seal = seal
-        self._database = database.execution_options(isolation_level="AUTOCOMMIT")
-        self._reads = Batcher(self._read_all)
-        self.close = self._reads.close
+    def __init__(self, lookups: Lookups, seal: Seal) -> None:
+        self._lookups = lookups
+        self._seal = seal
 
     async def of(self, payout_id: str) -> Details:
-        return self.opened(payout_id, await self._reads.submit(payout_id))
+        return self.opened(payout_id, await self._lookups.ask(_READ, payout_id))
 
     def sealed(self, payout_id: str, details: Details) -> str:
-        return self.seal.close(payout_id, orjson.dumps(details))
+        return self._seal.close(payout_id, orjson.dumps(details))
 
     def opened(self, payout_id: str, stored: str) -> Details:
-        values = orjson.loads(self.seal.open(payout_id, stored))
+        values = orjson.loads(self._seal.open(payout_id, stored))
         return Details(
             **values | {"recipient": Recipient(**values["recipient"]), "sender": Sender(**values["sender"])}
         )
-
-    async def _read_all(self, payout_ids: list[str]) -> list[str]:
-        async with self._database.connect() as connection:
-            found = await query(connection, _READ, payout_ids)
-        return [found[each] for each in payout_ids]
 
 
 def typed_fields(typed: Mapping[str, str], whose: str, *, with_files: bool = True) -> dict[str, str]:
@@ -115,12 +97,13 @@ async def supply_details(
     payout_id = typed_id(payout_id, "a payout id")
     if not (recipient or sender or transaction):
         raise CorridorError("no field was given")
+    app = await app.shards.of_saga(payout_id)
     async with app.database.begin() as connection:
         row = (await connection.execute(text(_LOCK_ONE), {"id": payout_id})).one_or_none()
         if row is None:
             raise NotFound(f"there is no payout {payout_id}")
         if row.outcome != "pending":
-            raise CorridorError(f"the payout is already {row.outcome}")
+            raise Conflict(f"the payout is already {row.outcome}")
         had = app.details.opened(payout_id, row.details)
         details = replace(
             had,
@@ -128,30 +111,10 @@ async def supply_details(
             sender=replace(had.sender, fields=_with(had.sender.fields, sender, "the sender")),
             transaction=_with(had.transaction, transaction, "the transaction"),
         )
-        await query(
-            connection, _STORE, [{"id": payout_id, "details": app.details.sealed(payout_id, details)}]
+        await connection.execute(
+            text(_STORE), {"id": payout_id, "details": app.details.sealed(payout_id, details)}
         )
     await app.engine.signal(payout_id)
-
-
-async def rekey(app: "Corridor") -> dict[str, Any]:
-    """Seal every payout's details under the present key. It can run beside workers, and be run again."""
-    seal, after, resealed = app.details.seal, "0" * 32, 0
-    unreadable: list[str] = []
-    while True:
-        async with app.database.begin() as connection:
-            rows = (await connection.execute(text(_LOCK_NEXT), {"after": after})).all()
-            if not rows:
-                return {"resealed": resealed, "unreadable": unreadable}
-            changed = []
-            for after, stored in rows:
-                try:
-                    if not stored.startswith(seal.key_id):
-                        changed.append({"id": after, "details": seal.close(after, seal.open(after, stored))})
-                except CannotOpen:
-                    unreadable.append(after)
-            await query(connection, _STORE, changed)
-            resealed += len(changed)
 
 
 def _with(had: Mapping[str, str], more: Mapping[str, str] | None, whose: str) -> dict[str, str]:

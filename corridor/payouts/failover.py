@@ -14,6 +14,7 @@ from anchors import AnchorError, NeedsInfo, NotReady, Refused, Unavailable
 from bridge import MovementFailed, OverCap
 from corridor.anchor_gate import Busy
 from corridor.payouts.funding import FundedBefore, has_room, rail_for
+from corridor.payouts.holding import cleared_to_send
 from corridor.payouts.ordering import (
     Lapsed,
     arriving,
@@ -120,7 +121,7 @@ async def _fund_at(step: PayoutStep, name: str) -> None:
     instructions, fresh_until = instructions_in(step.state), 0.0
     if instructions is None:
         await rail_for(step).recall()
-        await step.services.pauses.wait_if_paused(step.input["route"])
+        await cleared_to_send(step)
         if is_new := not step.state.get("order"):
             await _require_room(step, name)
             await open_order(step, Terms.of(step), name)
@@ -149,7 +150,7 @@ async def _fund_at(step: PayoutStep, name: str) -> None:
         nonlocal fresh_until
         if step.state.get("remembered"):
             raise ManualReviewError(FORGOTTEN)  # What was found is to be adopted, never sent.
-        await step.services.pauses.wait_if_paused(step.input["route"])
+        await cleared_to_send(step)
         if time.monotonic() > fresh_until:
             order = await read_order(step, seconds=_RECHECK_SECONDS, waits_its_turn=False)
             if (await check_ready(step, Terms.of(step), order))[0] != instructions:

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from corridor.payouts.terms import PayoutStep
+from corridor.screening.waiting import approval_lapsed
 from ledger.batching import Write
 
 _SET_OUTCOME = """
@@ -33,7 +34,16 @@ def conclude(step: PayoutStep, outcome: Outcome, reason: str | None = None) -> N
     """Set the outcome and emit its event, in the commit that makes it true."""
     payout_id = step.input.get("payout", step.saga_id)
     step.write(Write(_SET_OUTCOME, {"id": payout_id, "outcome": outcome}))
-    step.emit(f"payout.{outcome}", {"id": payout_id, "outcome": outcome, "reason": reason}, about=payout_id)
+    if step.input["needs_approval"]:
+        step.write(approval_lapsed(payout_id))
+    tell(step, outcome, outcome=outcome, reason=reason)
+
+
+def tell(step: PayoutStep, what: str, **data: object) -> None:
+    """Emit `payout.<what>`, with what a receiver needs to find its own record."""
+    payout_id = step.input.get("payout", step.saga_id)
+    about = {name: step.input[name] for name in ("customer", "key", "reference")}
+    step.emit(f"payout.{what}", {"id": payout_id} | about | data, about=payout_id)
 
 
 def watch(payout_id: str, *, in_seconds: float) -> Write:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from anchors import AnchorError, Quote, QuoteRequest, Refused
-from corridor.errors import CorridorError
+from corridor.errors import CorridorError, TryLater
 from corridor.routes import Route
 from ledger import MAX_AMOUNT, format_amount, parse_amount
 
@@ -86,19 +86,26 @@ def read_offer(app: "Corridor", token: str) -> Offer:
         return Offer(**jwt.decode(token.strip()[:_LONGEST_TOKEN], app.identities.digest("quotes"), ["HS256"]))
     except (jwt.InvalidTokenError, UnicodeError):
         raise CorridorError(
-            "that is not a quote of ours: give it whole, as `corridor quote` printed it"
+            "that is not a quote of ours: give it whole, as you got it", code="invalid_quote"
         ) from None
 
 
 def check_limits(route: Route, amount: int) -> int:
     """Return the fee."""
     if amount < route.min_amount:
-        raise CorridorError(f"the amount is below the route's minimum of {format_amount(route.min_amount)}")
+        raise CorridorError(
+            f"the amount is below the route's minimum of {format_amount(route.min_amount)}",
+            code="invalid_amount",
+        )
     if amount > route.max_amount:
-        raise CorridorError(f"the amount is above the route's maximum of {format_amount(route.max_amount)}")
+        raise CorridorError(
+            f"the amount is above the route's maximum of {format_amount(route.max_amount)}",
+            code="invalid_amount",
+        )
     if amount + (fee := route.fee_for(amount)) > MAX_AMOUNT:
         raise CorridorError(
-            f"the amount with its fee is above Stellar's maximum of {format_amount(MAX_AMOUNT)}"
+            f"the amount with its fee is above Stellar's maximum of {format_amount(MAX_AMOUNT)}",
+            code="invalid_amount",
         )
     return fee
 
@@ -110,7 +117,7 @@ def parse_local_amount(typed: str) -> Decimal:
 
 
 async def _first_answer(app: "Corridor", route: Route, request: QuoteRequest) -> tuple[str, Quote | None]:
-    causes = []
+    causes, may_pass = [], False
     for name in route.anchors:
         try:
             quote = await app.rails.gate(name).ask(lambda anchor: anchor.quote(request))
@@ -119,7 +126,8 @@ async def _first_answer(app: "Corridor", route: Route, request: QuoteRequest) ->
             return name, quote
         except AnchorError as error:
             causes.append(str(error))
-    raise CorridorError("; ".join(causes))
+            may_pass |= not isinstance(error, Refused)
+    raise TryLater("; ".join(causes)) if may_pass else CorridorError("; ".join(causes), code="anchor_refused")
 
 
 def _sign(app: "Corridor", offer: Offer) -> str:

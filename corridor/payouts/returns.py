@@ -1,9 +1,11 @@
 """A return: money that comes back after a delivery. It is a saga of its own, and the payout's stays ended."""
 
 from dataclasses import replace
+from functools import partial
 
 from bridge import Movement
 from corridor.identities import source_id
+from corridor.pauses import wait_if_paused
 from corridor.payouts.entries import Entries
 from corridor.payouts.outcomes import Outcome, conclude
 from corridor.payouts.terms import PayoutStep
@@ -35,7 +37,7 @@ async def cross_back(step: PayoutStep) -> None:
     if step.result_of(REVIEW)["came_back"]:
         with steered_by_bridge():
             bridge = step.services.rails.bridge
-            await bridge.move(_way_back(step), step, before_signing=step.services.pauses.wait_if_paused)
+            await bridge.move(_way_back(step), step, before_signing=partial(wait_if_paused, step.services))
 
 
 async def stop(step: PayoutStep) -> bool:

@@ -1,4 +1,4 @@
-"""Encryption of what a payout says about people: AES-256-GCM, bound to the payout's id."""
+"""Encryption of what is stored about people: AES-256-GCM, bound to its row's id."""
 
 import hmac
 import os
@@ -14,7 +14,7 @@ _NONCE_BYTES = 12
 
 
 class CannotOpen(CorridorError):
-    """This process lacks the key, or the text is not what was sealed for this payout."""
+    """This process lacks the key, or the text is not what was sealed for this row."""
 
 
 class Seal:
@@ -27,19 +27,19 @@ class Seal:
             self._ciphers[drawn[32:36].hex()] = AESGCM(drawn[:32])
         self.key_id = next(iter(self._ciphers))
 
-    def close(self, payout_id: str, plain: bytes) -> str:
+    def close(self, row_id: str, plain: bytes) -> str:
         nonce = os.urandom(_NONCE_BYTES)
-        sealed = nonce + self._ciphers[self.key_id].encrypt(nonce, plain, payout_id.encode())
+        sealed = nonce + self._ciphers[self.key_id].encrypt(nonce, plain, row_id.encode())
         return f"{self.key_id}:{b64encode(sealed).decode()}"
 
-    def open(self, payout_id: str, stored: str) -> bytes:
+    def open(self, row_id: str, stored: str) -> bytes:
         key_id, _, body = stored.partition(":")
         if key_id not in self._ciphers:
-            raise CannotOpen(f"the details of payout {payout_id} are under a recipient_key that is not set")
+            raise CannotOpen(f"the details of {row_id} are under a recipient_key that is not set")
         try:
             sealed = b64decode(body)
             return self._ciphers[key_id].decrypt(
-                sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], payout_id.encode()
+                sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], row_id.encode()
             )
         except (InvalidTag, ValueError):
-            raise CannotOpen(f"the details of payout {payout_id} have been changed in the database") from None
+            raise CannotOpen(f"the details of {row_id} have been changed in the database") from None

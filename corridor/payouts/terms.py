@@ -17,7 +17,7 @@ PARTNER = "partner.payout"
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
-    """The saga's input. It holds nothing about the recipient."""
+    """The saga's input, beside its `key`, its `day` and `needs_approval`. Nothing about the recipient."""
 
     reference: str
     customer: str
@@ -39,10 +39,14 @@ class Terms:
 
     @classmethod
     def of(cls, saga: PayoutStep | SagaView) -> Self:
-        stored = saga.input
+        return cls.read(saga.input, partner_state(saga).get("anchor"))
+
+    @classmethod
+    def read(cls, stored: dict[str, Any], anchor: str | None = None) -> Self:
         values = {name: stored[name] for name in _FIELDS}
         values |= {"asset": Asset(stored["asset"]), "method": Method(stored["method"])}
-        return cls(**values | {"anchor": partner_state(saga).get("anchor", stored["anchor"])})
+        values["anchor"] = anchor or stored["anchor"]
+        return cls(**values)
 
     @property
     def total(self) -> int:

@@ -3,6 +3,7 @@
 from typing import NoReturn
 
 from anchors import NeedsInfo
+from corridor.payouts.outcomes import tell
 from corridor.payouts.terms import PayoutStep
 from corridor.saga import Wait
 
@@ -29,7 +30,7 @@ def poll_later(
 
 async def wait_for_info(step: PayoutStep, needed: NeedsInfo, *, overdue: type[Exception]) -> NoReturn:
     if step.state.get("missing") != needed.missing:
-        step.emit("payout.needs_info", {"id": step.saga_id, "missing_fields": needed.missing})
+        tell(step, "needs_info", missing_fields=needed.missing)
         await step.checkpoint(missing=needed.missing, missing_since=step.now, troubled_at=None)
     since, seconds = step.state["missing_since"], step.input["info_seconds"]
     poll_later(step, f"a person to supply {needed}", since=since, seconds=seconds, overdue=overdue)

@@ -121,12 +121,14 @@ async def receive_callback(app: Corridor, anchor: str, headers: Mapping[str, str
     order = await app.rails.gate(anchor).insist(lambda each: each.order_in_callback(host, headers, body))
     if order is None or not order.isprintable():
         return
-    async with app.database.begin() as connection:
-        sql = text("select id::text from payouts where external_order = :order")
-        if payout_id := await connection.scalar(sql, {"order": f"{anchor}/{order}"}):
+    sql, order = "select id::text from payouts where external_order = :order", f"{anchor}/{order}"
+    if (shard := await app.shards.having(sql, order=order)) is None:
+        return
+    async with shard.database.begin() as connection:
+        if payout_id := await connection.scalar(text(sql), {"order": order}):
             await write_all(connection, [watch(payout_id, in_seconds=0)])
     if payout_id:
-        await app.engine.signal(payout_id)
+        await shard.engine.signal(payout_id)
 
 
 async def evidence_of(connection: AsyncConnection, payout_id: str) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from corridor.app import Corridor
 from corridor.database.connection import snapshot
 from corridor.errors import NotFound
+from corridor.paging import Page, Time, Uuid, paged, whole
 from corridor.payouts.terms import PARTNER
 from corridor.saga import SagaView, view_sagas
 from corridor.text import one_line, typed_id
@@ -28,7 +29,9 @@ _CONDITIONS = {
     "containing": "strpos(lower(error ->> 'message'), lower(:containing)) > 0",
     "after": "updated_at > :after",
     "until": "updated_at <= :until",
+    "id": "(updated_at, s.id) > (:since, cast(:id as uuid))",
 }
+_ALL = 10**9
 
 
 @dataclass(frozen=True)
@@ -48,20 +51,34 @@ async def list_reviews(
     app: Corridor, wanted: Filter | None = None, *, limit: int | None = None
 ) -> list[dict[str, Any]]:
     """Longest waiting first."""
+    return whole(await page_of_reviews(app, wanted, limit=limit or _ALL))
+
+
+async def page_of_reviews(
+    app: Corridor, wanted: Filter | None = None, *, limit: int = 100, cursor: str | None = None
+) -> Page:
     values: dict[str, object] = {}
     for each in fields(Filter):
         if (value := getattr(wanted, each.name, None)) is not None:
             values[each.name] = (
                 one_line(value, f"the {each.name} filter", most=500) if isinstance(value, str) else value
             )
-    where = " and ".join(["status in ('manual_review', 'stuck')", *(_CONDITIONS[each] for each in values)])
-    sql = text(f"select id::text from sagas where {where} order by updated_at, id limit :limit")
-    async with snapshot(app.database) as connection:
-        reviews = []
-        for ids in (await connection.scalars(sql, values | {"limit": limit})).partitions(1000):
-            sagas = await view_sagas(connection, ids)
-            reviews += [summary(sagas[each]) for each in ids]
-    return reviews
+
+    async def read(shard: Corridor, last: dict[str, Any] | None, count: int) -> list[dict[str, Any]]:
+        given = values | (last or {})
+        conditions = [sql for name, sql in _CONDITIONS.items() if name in given]
+        where = " and ".join(["status in ('manual_review', 'stuck')", *conditions])
+        sql = text(f"select s.id::text from sagas s where {where} order by updated_at, s.id limit :count")
+        async with snapshot(shard.database) as connection:
+            reviews = []
+            for ids in (await connection.scalars(sql, given | {"count": count})).partitions(1000):
+                sagas = await view_sagas(connection, ids)
+                reviews += [summary(sagas[each]) for each in ids]
+        return reviews
+
+    return await paged(
+        app, read, key={"since": Time, "id": Uuid}, limit=limit, cursor=cursor, descending=False
+    )
 
 
 def summary(saga: SagaView) -> dict[str, Any]:

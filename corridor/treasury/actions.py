@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 from bridge.envelopes import join_address, split_address
 from bridge.movement import NO_MEMO, source_tag
 from corridor.app import Corridor
-from corridor.customers import get_customer
+from corridor.customers import customer_name, get_customer
 from corridor.errors import CorridorError
 from corridor.identities import source_id
 from corridor.operators.audit import Decision
@@ -114,6 +114,14 @@ class Withdraw(_Payment):
 
     action = "treasury.withdraw"
     customer: str
+
+    async def shard(self, app: Corridor) -> Corridor:
+        return await app.shards.of_customer(customer_name(self.customer))
+
+    async def _check(self, app: Corridor, move: Move) -> None:
+        if (await get_customer(app, self.customer)).frozen:
+            raise CorridorError(f"the customer {move.customer} is frozen", code="customer_frozen")
+        await super()._check(app, move)
 
     async def _move(self, app: Corridor) -> Move:
         name = (await get_customer(app, self.customer)).name

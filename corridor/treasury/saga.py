@@ -7,6 +7,7 @@ from bridge import Memo, Movement
 from bridge.history import claim_payment
 from corridor.errors import CorridorError
 from corridor.identities import source_id
+from corridor.pauses import wait_if_paused
 from corridor.saga import Saga, Step, StepContext, StepFailed
 from corridor.steering import steered_by_bridge
 from corridor.treasury.destinations import check_destination
@@ -91,7 +92,7 @@ async def send(step: MoveStep) -> dict[str, str]:
 
     async def recheck() -> None:
         if move.charged_to:
-            await app.pauses.wait_if_paused()
+            await wait_if_paused(app)
         try:
             await check_destination(app, move.to, move.asset, move.amount, move.memo)
         except CorridorError as error:

@@ -54,7 +54,7 @@ class RepairNetwork(Action):
             return self
         try:
             # Sealed, since a proposal stores it, and providers put API keys in their URLs.
-            return replace(self, archive=app.details.seal.close(self.action, http_url(self.archive).encode()))
+            return replace(self, archive=app.seal.close(self.action, http_url(self.archive).encode()))
         except ValueError as error:
             raise CorridorError(f"the archive cannot be used: {error}") from None
 
@@ -91,7 +91,7 @@ class RepairNetwork(Action):
     def _archive(self, app: Corridor) -> Horizon | None:
         if self.archive is None:
             return None
-        url = app.details.seal.open(self.action, self.archive).decode()
+        url = app.seal.open(self.action, self.archive).decode()
         return Horizon(app.rails.session, url, app.rails.horizon.network_passphrase)
 
     async def _start_anew(self, app: Corridor, decision: Decision) -> None:

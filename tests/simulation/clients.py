@@ -7,8 +7,10 @@ from decimal import Decimal
 
 from corridor.errors import CorridorError
 from corridor.operators.decisions import decide
+from corridor.operators.pausing import Resume
 from corridor.payouts.cancelling import cancel_payout
-from corridor.payouts.creation import PayoutRequest, create_payout, recipient_of
+from corridor.payouts.checking import recipient_of
+from corridor.payouts.creation import PayoutRequest, create_payout
 from corridor.payouts.details import supply_details
 from corridor.payouts.quotes import get_quote
 from corridor.payouts.views import get_payout
@@ -101,14 +103,18 @@ class Clients:
 
     async def _create(self, app, amount):
         payout = self._payouts[amount]
-        try:
-            return await create_payout(app, payout)
-        except CorridorError as error:
-            if "the quote has expired" not in str(error):
-                raise
-        return await create_payout(
-            app, replace(payout, quote=None, min_receive=str(self._told.prices[amount]))
-        )
+        while True:
+            try:
+                return await create_payout(app, payout)
+            except CorridorError as error:
+                if error.code == "quote_expired":
+                    payout = replace(payout, quote=None, min_receive=str(self._told.prices[amount]))
+                elif error.code == "route_paused":  # Perhaps by a pause that a restore has brought back.
+                    await asyncio.sleep(10 * self._simulation.plan.ledger_seconds)
+                    with suppress(CorridorError):
+                        await decide(app, None, Resume(route=payout.route), "customers are waiting")
+                else:
+                    raise
 
     async def _supply(self, app):
         async with app.database.connect() as connection:

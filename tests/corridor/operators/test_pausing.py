@@ -7,9 +7,13 @@ from corridor.treasury.actions import Withdraw
 from corridor.treasury.views import get_move
 
 
-async def test_a_paused_route_holds_its_own_payouts_only(world):
+async def test_a_paused_route_holds_its_own_payouts_only_and_takes_no_more(world):
+    held, cancelled = await world.create(key="before"), await world.create()
     await world.decide(Pause(route="mxn"))
-    held, cancelled, other = [await world.create(route) for route in ("mxn", "mxn", "ngn")]
+    with pytest.raises(CorridorError, match="the route mxn is paused"):
+        await world.create()
+    assert await world.create(key="before") == held
+    other = await world.create("ngn")
     await world.work()
     assert (await world.payout(held))["waiting_for"] == "a person to resume the route mxn"
     assert ((await world.payout(other))["status"], len(await world.sent())) == ("completed", 1)

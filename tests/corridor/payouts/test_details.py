@@ -7,7 +7,8 @@ from aiohttp import web
 from pydantic import SecretStr
 
 from corridor.errors import CorridorError
-from corridor.payouts.details import rekey, supply_details
+from corridor.payouts.details import supply_details
+from corridor.rekeying import rekey
 from tests.world import cli
 
 FIRST, SECOND = SecretStr("1" * 32), SecretStr("2" * 32)

@@ -135,7 +135,7 @@ async def test_many_payouts_share_two_channels_and_two_workers(world):
     await asyncio.sleep(0)
     await world.reopen()
     await asyncio.gather(first, world.work())
-    ends = sorted(each["status"] for each in await list_payouts(world.app))
+    ends = sorted(each["status"] for each in (await list_payouts(world.app)).data)
     assert ends == ["compensated"] * 10 + ["completed"] * 10 + ["manual_review"] * 10
     assert (len(world.deliveries("mxn")), len(world.deliveries("ngn")), len(await world.sent())) == (5, 5, 30)
     assert await world.funds() == ("4795.0000000", "102.5000000")
