@@ -1,9 +1,10 @@
 """An open Corridor: what the CLI, the API, the console and any Python program work through."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
@@ -68,6 +69,11 @@ class Corridor:
 
         return Hook(self.settings.screening, self.cleanup)
 
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        """It is cancelled when Corridor is closed, before anything that it uses."""
+        self.shards.background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self.shards.background.discard)
+
     async def check_database(self) -> None:
         async with self.database.begin() as connection:
             await schema.require_current(connection)
@@ -96,9 +102,9 @@ async def open_corridor(settings: Settings) -> AsyncIterator[Corridor]:
         for number in range(settings.shard_count):
             database = await cleanup.enter_async_context(open_database(settings, number))
             Corridor(settings.of_shard(number), database, shards, cleanup)
-        cleanup.push_async_callback(shards.close)
-        await shards.ask_all(Corridor.check_database, seconds=QUICK_SECONDS)
-        yield shards.all[0]
+        async with aclosing(shards):
+            await shards.ask_all(Corridor.check_database, seconds=QUICK_SECONDS)
+            yield shards.all[0]
 
 
 async def _require_own(connection: AsyncConnection, app: Corridor) -> None:

@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
 from bridge.history import followed_account
-from corridor.errors import Conflict, NotFound
+from corridor.errors import Conflict, CorridorError, NotFound
 from corridor.paging import Page, Text, paged
 from corridor.screening.rules import limits_of
 from corridor.text import one_line
@@ -56,6 +56,8 @@ def customer_name(typed: str) -> str:
 async def create_customer(app: "Corridor", name: str, *, shard: int | None = None) -> Customer:
     """Without a shard, the name picks one."""
     name, shards = customer_name(name), app.shards
+    if "/" in name or name in (".", ".."):
+        raise CorridorError("a customer's name stands in URLs, so it cannot have a slash, or be . or ..")
     taken = Conflict(f"there is already a customer {name!r}", code="customer_exists")
     deposit_id = app.identities.number("deposit", name)
     home = shards.numbered(deposit_id % len(shards.all) if shard is None else shard)

@@ -4,7 +4,8 @@ import asyncio
 import json
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from bridge.horizon import Horizon
 from bridge.provisioning import begin_following, existing, is_following, transact, trust
 from corridor import settings as settings_file
 from corridor.app import Corridor, open_corridor, open_database
+from corridor.company_rows import copy_company_rows
 from corridor.database import schema
 from corridor.errors import CorridorError
 from corridor.setting_types import http_url
@@ -34,8 +36,9 @@ async def init_home(
     assets: Sequence[str],
     accounts: Mapping[str, str | None],
     channels: int | None,
+    shards: int = 1,
 ) -> dict[str, Any]:
-    """`accounts` may give `signer`, `treasury` and `escrow`. The result is the treasury as it is shown."""
+    """`accounts` may give `signer`, `treasury` and `escrow`. Returns the last shard's treasury."""
     file, chosen = home / "corridor.toml", {name: value for name, value in accounts.items() if value}
     if not file.exists():
         horizon_url = (
@@ -52,17 +55,47 @@ async def init_home(
     elif horizon_url or assets or chosen:
         raise CorridorError(f"{file} exists: make changes there, and run `corridor init` without them")
     write_secrets(home, settings_file.load(home))
+    add_shards(home, settings_file.load(home), shards)
     settings = settings_file.load(home)
     if public and not settings.is_public:
         raise CorridorError(f"{home} is set up for another network: give the public one a home of its own")
-    async with open_database(settings) as database:
-        await schema.create_if_empty(database)
+    async with open_new_or_old(settings) as app:
+        have = [len(await list_channels(each)) for each in app.shards.all]
+        if all(have) and (channels or 0) > min(have):
+            raise CorridorError("the channels are set up: add more with `corridor channel set`")
+        await set_up_shards(app, channels=channels or _FIRST_CHANNELS, only_if_none=True)
+        return await show_treasury(app.shards.all[-1])
+
+
+@asynccontextmanager
+async def open_new_or_old(settings: settings_file.Settings) -> AsyncIterator[Corridor]:
+    """Gives each empty database its schema. Every shard must be up."""
+    async with AsyncExitStack() as databases:
+        for number in range(settings.shard_count):
+            await schema.create_if_empty(await databases.enter_async_context(open_database(settings, number)))
         async with open_corridor(settings) as app:
-            existing_channels = len(await list_channels(app))
-            if existing_channels and (channels or 0) > existing_channels:
-                raise CorridorError("the channels are set up: add more with `corridor channel set`")
-            await open_accounts(app, channels=0 if existing_channels else channels or _FIRST_CHANNELS)
-            return await show_treasury(app)
+            for shard in app.shards.all[1:]:
+                await copy_company_rows(app, shard)
+            yield app
+
+
+async def set_up_shards(app: Corridor, *, channels: int, only_if_none: bool = False) -> None:
+    for shard in app.shards.all:
+        await open_accounts(shard, channels=0 if only_if_none and await list_channels(shard) else channels)
+
+
+def add_shards(home: Path, settings: settings_file.Settings, count: int) -> None:
+    """Draw the keys that the first `count` shards lack, as do those that the settings name."""
+    file = home / "secrets.toml"
+    for number in range(1, max(count, settings.shard_count)):
+        if missing := _missing_keys(settings.shards.get(number, settings_file.ShardSettings()), {}):
+            lines = _toml({f"shards.{number}.{name}": value for name, value in missing.items()})
+            before = file.read_text(encoding="utf-8-sig") if file.exists() else ""
+            if number in settings.shards and f"shards.{number}]" in before:  # TOML defines a table only once.
+                head, table, rest = before.partition(f"shards.{number}]")
+                replace_file(file, f"{head}{table}\n{_toml(missing)}{rest}")
+            else:
+                replace_file(file, lines + before)
 
 
 async def network_served_by(horizon_url: str) -> str:
@@ -101,13 +134,19 @@ async def open_accounts(app: Corridor, *, channels: int) -> None:
 
 def write_secrets(home: Path, settings: settings_file.Settings, **more: str) -> None:
     """Add those that are given neither in the file nor by a variable, nor left to the signer."""
-    drawn = {"hash_key": secrets.token_hex(32), "channel_seed": secrets.token_hex(32)} | more
-    for name in ("treasury", "escrow"):
-        if getattr(settings, name) is None:
-            drawn[f"{name}_secret"] = sdk.Keypair.random().secret
-    if missing := {name: value for name, value in drawn.items() if getattr(settings, name) is None}:
+    if missing := _missing_keys(settings, {"hash_key": secrets.token_hex(32)} | more):
         file = home / "secrets.toml"
         replace_file(file, _toml(missing) + (file.read_text(encoding="utf-8-sig") if file.exists() else ""))
+
+
+def _missing_keys(
+    given: settings_file.Settings | settings_file.ShardSettings, more: dict[str, str]
+) -> dict[str, str]:
+    drawn = more | {"channel_seed": secrets.token_hex(32)}
+    for name in ("treasury", "escrow"):
+        if getattr(given, name) is None:
+            drawn[f"{name}_secret"] = sdk.Keypair.random().secret
+    return {name: value for name, value in drawn.items() if getattr(given, name) is None}
 
 
 def replace_file(file: Path, content: str) -> None:

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import structlog
 from sqlalchemy import text
@@ -46,6 +46,7 @@ class Answers(Generic[Answer]):
 class Shards:
     def __init__(self) -> None:
         self.all: list[Corridor] = []
+        self.background: set[asyncio.Task[Any]] = set()
         self._homes: dict[str, Corridor] = {}
         self._probes: dict[int, asyncio.Task[None]] = {}  # One for each shard that is down.
 
@@ -95,6 +96,8 @@ class Shards:
 
         asked = [asyncio.ensure_future(self.ask(each, has_it, seconds=QUICK_SECONDS)) for each in self.all]
         for each in asked:  # Those that are not waited for still show which shard is down.
+            self.background.add(each)
+            each.add_done_callback(self.background.discard)
             each.add_done_callback(lambda task: task.cancelled() or task.exception())
         down = None
         for answer in asyncio.as_completed(asked):
@@ -150,11 +153,11 @@ class Shards:
             raise ShardDown(*answers.unreachable, then=": it is done on the others, so do it again later")
         return list(answers.by_shard.values())
 
-    async def close(self) -> None:
-        probes = list(self._probes.values())
-        for each in probes:
+    async def aclose(self) -> None:
+        tasks = [*self._probes.values(), *self.background]
+        for each in tasks:
             each.cancel()
-        await asyncio.gather(*probes, return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _probe(self, shard: "Corridor") -> None:
         while True:

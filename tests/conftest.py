@@ -1,6 +1,6 @@
 import asyncio
 import os
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from uuid import uuid4
 
 import psycopg
@@ -60,10 +60,11 @@ async def database(database_url):
     await engine.dispose()
 
 
-@pytest.fixture
-async def world(tmp_path, database_url, monkeypatch):
-    """A sandbox, a home that is wired to it, and the customer `acme` with 5,000 USDC."""
-    monkeypatch.setenv("CORRIDOR_DATABASE_URL", database_url)
+@asynccontextmanager
+async def new_world(tmp_path, monkeypatch, *database_urls):
+    monkeypatch.setenv("CORRIDOR_DATABASE_URL", database_urls[0])
+    for number, url in enumerate(database_urls[1:], 1):
+        monkeypatch.setenv(f"CORRIDOR_SHARDS__{number}__DATABASE_URL", url)
     monkeypatch.setenv("CORRIDOR_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("CORRIDOR_HORIZON_POLL_SECONDS", "0.01")
     async with AsyncExitStack() as cleanup:
@@ -71,6 +72,22 @@ async def world(tmp_path, database_url, monkeypatch):
         world = World(*await cleanup.enter_async_context(home), cleanup)
         await world.customer("acme", "5000")
         yield world
+
+
+@pytest.fixture
+async def world(tmp_path, database_url, monkeypatch):
+    """A sandbox, a home that is wired to it, and the customer `acme` with 5,000 USDC."""
+    async with new_world(tmp_path, monkeypatch, database_url) as world:
+        yield world
+
+
+@pytest.fixture
+async def sharded(tmp_path, database_url, new_database, monkeypatch):
+    """A world with a second shard, where the customer `globex` has 5,000 USDC. `acme` is on the first."""
+    with new_database() as second:
+        async with new_world(tmp_path, monkeypatch, database_url, second) as world:
+            await world.customer("globex", "5000", shard=1)
+            yield world
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import NamedTuple
 from uuid import uuid4
@@ -15,7 +16,7 @@ from yarl import URL
 
 import anchors.sep10
 import ledger
-from corridor.app import open_corridor
+from corridor.app import Corridor, open_corridor
 from corridor.customers import create_customer, get_customer
 from corridor.operators.decisions import decide
 from corridor.payouts.creation import PayoutRequest, create_payout
@@ -130,8 +131,8 @@ class World:
         monkeypatch.setattr(anchors.sep10, "discover", discover_proxy)
         return proxy
 
-    async def customer(self, name, amount=None):
-        customer = await create_customer(self.app, name)
+    async def customer(self, name, amount=None, shard=0):
+        customer = await create_customer(self.app, name, shard=shard)
         if amount:
             await fund_customer(self.app, name, amount)
         return customer
@@ -144,8 +145,31 @@ class World:
         return await self.finish(await self.create(*arguments, **changes))
 
     async def finish(self, payout_id):
-        await self.app.engine.run(payout_id)
+        await self.run(payout_id)
         return await self.payout(payout_id)
+
+    async def run(self, saga_id, **options):
+        return await (await self.app.shards.of_saga(saga_id)).engine.run(saga_id, **options)
+
+    @asynccontextmanager
+    async def shard_down(self, number):
+        """Its database refuses every connection."""
+        name = self.app.shards.all[number].database.url.database
+        other = self.app.shards.all[number - 1].database.execution_options(isolation_level="AUTOCOMMIT")
+        async with other.connect() as admin:
+            await admin.execute(text(f"alter database {name} allow_connections false"))
+            await admin.execute(
+                text(f"select pg_terminate_backend(pid, 5000) from pg_stat_activity where datname = '{name}'")
+            )
+            try:
+                yield
+            finally:
+                await admin.execute(text(f"alter database {name} allow_connections true"))
+
+        async def unreachable():
+            return (await self.app.shards.ask_all(Corridor.check_database)).unreachable
+
+        await until(unreachable, lambda numbers: not numbers)
 
     def start(self, coroutine):
         task = asyncio.create_task(coroutine)
@@ -166,7 +190,7 @@ class World:
         """Returns the cause of a refusal; or else None, once the saga has come to rest again."""
         result = await self.decide(Resolve(resolution=resolution, ids=[saga_id], **options))
         for each in result["resolved"]:
-            await self.app.engine.run(each)
+            await self.run(each)
         return next(iter(result["refused"].values()), None)
 
     async def refund_seen(self, payout_id):
@@ -193,12 +217,12 @@ class World:
         (held,) = (await get_customer(self.app, name)).balances
         return format_amount(held.available), format_amount(held.hold)
 
-    async def booked(self, kind, owner="", asset=None):
-        async with self.app.database.connect() as connection:
+    async def booked(self, kind, owner="", asset=None, shard=0):
+        async with self.app.shards.all[shard].database.connect() as connection:
             return format_amount(await ledger.balance(connection, Account(kind, asset or self.usdc, owner)))
 
-    async def sql(self, statement, **values):
-        async with self.app.database.begin() as connection:
+    async def sql(self, statement, shard=0, **values):
+        async with self.app.shards.all[shard].database.begin() as connection:
             result = await connection.execute(text(statement), values)
             return [tuple(row) for row in result] if result.returns_rows else None
 

@@ -34,7 +34,9 @@ class Rates:
         now = time.monotonic()
         until = max(self._paid_until.get(key, now), now) + 1 / self._per_second
         if until > now + _BURST_SECONDS:
-            raise Refusal(429, "rate_limited", f"a key may make {self._per_second} requests a second")
+            raise Refusal(
+                429, "rate_limited", f"at most {self._per_second} requests a second are taken from one sender"
+            )
         self._paid_until[key] = until
 
 

@@ -16,6 +16,7 @@ from anchors import AnchorError, Refused
 from bridge import BridgeError
 from corridor.errors import Conflict, CorridorError, NotAllowed, NotFound, TooLarge, TryLater
 from corridor.explaining import explain
+from corridor.payouts.checking import InvalidPayout
 from corridor.saga.commits import is_passing
 from corridor.saga.failures import printable
 from ledger import InsufficientFunds, InvalidAmount, LedgerError
@@ -32,6 +33,16 @@ _OTHERS: dict[type[Exception], tuple[int, str]] = {
     Refused: (422, "anchor_refused"),
     AnchorError: (503, "unavailable"),
     BridgeError: (503, "unavailable"),
+}
+_PLACES = {
+    "key": "header.Idempotency-Key",
+    "name": "body.recipient.name",
+    "account": "body.recipient.account",
+    "bank_code": "body.recipient.bank_code",
+    "recipient_fields": "body.recipient.fields",
+    "sender": "body.sender.name",
+    "sender_id": "body.sender.id",
+    "sender_fields": "body.sender.fields",
 }
 
 
@@ -99,6 +110,11 @@ async def _answer(request: Request, error: Exception) -> Response:
             )
         case RequestValidationError():
             return _invalid(error)
+        case InvalidPayout():
+            faults = [
+                Fault(at=_PLACES.get(name, f"body.{name}"), detail=it) for name, it in error.faults.items()
+            ]
+            return problem(422, error.code, str(error), errors=faults)
         case CorridorError():
             status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
             return problem(status, error.code, str(error))

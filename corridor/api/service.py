@@ -6,7 +6,19 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from corridor.api import batches, events, webhooks
+from corridor.api import (
+    batches,
+    controls,
+    customers,
+    events,
+    payouts,
+    prices,
+    recipients,
+    reconciliation,
+    reviews,
+    unkeyed,
+    webhooks,
+)
 from corridor.api.guard import Rates
 from corridor.api.keys import KeyRing
 from corridor.api.problems import Problem, handle_problems
@@ -14,7 +26,23 @@ from corridor.app import Corridor
 from corridor.console.site import console
 from corridor.metrics.serving import add_metrics
 
-_RESOURCES = (batches, events, webhooks)
+_ROUTERS = (
+    payouts.routes,
+    customers.routes,
+    recipients.routes,
+    prices.routes,
+    prices.quotes,
+    batches.routes,
+    events.routes,
+    webhooks.routes,
+    reviews.routes,
+    reviews.approvals,
+    controls.pauses,
+    controls.screening,
+    reconciliation.routes,
+    unkeyed.routes,
+)
+_CALLBACKS_PER_SECOND = 2000  # From each anchor. One that is turned away costs only a later poll.
 _API_PATHS = ("/v1/", "/openapi.json", "/health/", "/metrics")
 
 
@@ -41,9 +69,10 @@ def make_api(app: Corridor) -> FastAPI:
     )
     api.state.corridor, api.state.keys = app, KeyRing(app)
     api.state.rates = Rates(app.settings.api.requests_per_second)
+    api.state.callback_rates = Rates(_CALLBACKS_PER_SECOND)
     handle_problems(api)
-    for each in _RESOURCES:
-        api.include_router(each.routes)
+    for each in _ROUTERS:
+        api.include_router(each)
     add_metrics(api, app)
     return api
 

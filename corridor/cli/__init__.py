@@ -13,6 +13,7 @@ from corridor.cli import (
     reconcile,
     review,
     screening,
+    serve,
     treasury,
     trials,
     webhook,
@@ -22,6 +23,7 @@ from corridor.cli.running import group
 cli = group("Cross-border payouts that settle on Stellar.")
 cli.add_typer(trials.commands)
 cli.add_typer(processes.commands)
+cli.add_typer(serve.commands)
 cli.add_typer(quote.commands)
 cli.add_typer(network.commands)
 cli.add_typer(people.commands)

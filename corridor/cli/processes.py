@@ -41,9 +41,10 @@ def init(
     channels: Annotated[
         int | None, typer.Option(min=1, max=1500, help="How many to begin with; 16 by default.")
     ] = None,
+    shards: Annotated[int, typer.Option(min=1, max=1000, help="A home that has more keeps them.")] = 1,
     as_json: AsJson = False,
 ) -> None:
-    """Set up a home, its database and its Stellar accounts. Run it again after a failure, or a new asset."""
+    """Set up a home, its database and its accounts. Run it again after a failure, a new asset or shard."""
     from corridor import logs
     from corridor.settings import home_folder
     from corridor.setup import init_home
@@ -56,6 +57,7 @@ def init(
         assets=asset or [],
         accounts={"signer": signer, "treasury": treasury, "escrow": escrow},
         channels=channels,
+        shards=shards,
     )
     print_record(run(setup), as_json, balances=["account", "asset", "balance"])
 
@@ -109,8 +111,11 @@ def migrate(as_json: AsJson = False) -> None:
     from corridor.database import schema
 
     async def upgrade() -> str | None:
-        async with open_database(load_settings()) as database:
-            return await schema.migrate(database)
+        settings, found = load_settings(), []
+        for number in range(settings.shard_count):
+            async with open_database(settings, number) as database:
+                found.append(await schema.migrate(database))
+        return min(found, key=lambda revision: revision or "")
 
     before = run(upgrade())
     if as_json:

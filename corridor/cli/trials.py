@@ -1,4 +1,4 @@
-"""The commands that use the sandbox: demo, sandbox, smoke."""
+"""The commands that use the sandbox: demo, dev, sandbox, smoke."""
 
 import os
 from typing import Annotated, Any
@@ -8,8 +8,12 @@ import typer
 from corridor.cli.printing import print_fields, print_json, print_table
 from corridor.cli.reconcile import print_report
 from corridor.cli.running import AsJson, group, run, stop_on_signal
+from corridor.cli.serve import Port
 
 commands = group()
+
+LedgerSeconds = Annotated[float, typer.Option(min=0.01, max=20, help="Stellar's own take about 5.")]
+Shards = Annotated[int, typer.Option(min=1, max=16, help="A home that has more keeps them.")]
 
 
 @commands.command()
@@ -36,12 +40,13 @@ def smoke(as_json: AsJson = False) -> None:
 
 @commands.command()
 def sandbox(
-    ledger_seconds: Annotated[float, typer.Option(min=0.01, max=20, help="Stellar's own take about 5.")] = 1,
+    ledger_seconds: LedgerSeconds = 1,
     channels: Annotated[int, typer.Option(min=1, max=1500, help="Each sends one payment a ledger.")] = 16,
     anchors_only: Annotated[
         bool,
         typer.Option("--anchors-only", help="Use Stellar's testnet, or the network at CORRIDOR_HORIZON_URL."),
     ] = False,
+    shards: Shards = 1,
     dialect: Annotated[
         str, typer.Option(help="Have the anchors act like polaris, anchor_platform or cowrie.")
     ] = "plain",
@@ -55,9 +60,13 @@ def sandbox(
         logs.configure("info")
         home = settings.home_folder()
         async with (
-            anchors_home(home, settings.trial_horizon(home), channels=channels, dialect=dialect)
+            anchors_home(
+                home, settings.trial_horizon(home), channels=channels, shards=shards, dialect=dialect
+            )
             if anchors_only
-            else sandbox_home(home, ledger_seconds=ledger_seconds, channels=channels, dialect=dialect)
+            else sandbox_home(
+                home, ledger_seconds=ledger_seconds, channels=channels, shards=shards, dialect=dialect
+            )
         ) as (served, app):
             stop = stop_on_signal()
             ready = {
@@ -72,6 +81,30 @@ def sandbox(
             else:
                 print_fields(ready)
                 print("\nThe sandbox is ready. Run `corridor worker` beside it; Ctrl-C stops it.", flush=True)
+            await stop.wait()
+
+    run(serve())
+
+
+@commands.command()
+def dev(
+    port: Port = 8000, ledger_seconds: LedgerSeconds = 0.5, shards: Shards = 1, as_json: AsJson = False
+) -> None:
+    """Run the sandbox, a worker, the API and the console in one. Sets up the home if it is new."""
+    from corridor import logs, settings
+    from corridor.sandbox.dev import developing
+
+    async def serve() -> None:
+        logs.configure("warning")
+        async with developing(
+            settings.home_folder(), port=port, ledger_seconds=ledger_seconds, shards=shards
+        ) as ready:
+            stop = stop_on_signal()
+            if as_json:
+                print_json(ready)
+            else:
+                print_fields(ready)
+                print("\nCorridor is ready. The sign-in link works once; Ctrl-C stops it.", flush=True)
             await stop.wait()
 
     run(serve())

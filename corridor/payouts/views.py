@@ -27,7 +27,6 @@ from corridor.trail import reason_of, trail_of
 from ledger import format_amount
 
 if TYPE_CHECKING:
-    from corridor.operators.people import Vouched
     from corridor.payouts.creation import Accepted
 
 Json = dict[str, Any]
@@ -106,7 +105,7 @@ async def list_payouts(
     return await paged(app, read, key={"created_at": Time, "id": Uuid}, limit=limit, cursor=cursor, only=only)
 
 
-def as_accepted(payout: "Accepted", requester: "Vouched | None") -> Json:
+def as_accepted(payout: "Accepted") -> Json:
     """As it stood when it was created, so that every repeat of the request can be told the same."""
     plan = [each for each in PAYOUT.plan if payout.input["leaves_hub"] or each not in OFF_HUB_STEPS]
     steps = [

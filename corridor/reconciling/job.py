@@ -60,11 +60,13 @@ async def reconcile(
     as_of: datetime | None = None,
     statements: Mapping[str, Path] | None = None,
     progress: Progress = lambda *_: None,
+    on_start: Callable[[int], None] = lambda _: None,
 ) -> Json:
-    """Returns the report. Its `status` is `clean`, `breaks` or `incomplete`."""
+    """Returns this shard's report. Its `status` is `clean`, `breaks` or `incomplete`."""
     check_request(app.settings, after, as_of, statements or {})
     stated = {name: read_statement(file) for name, file in (statements or {}).items()}
     async with runs.running(app.database, full=full) as number:
+        on_start(number)
         progress("sealing the journal", 0)
         run = _Run(app, number, full, await seal(app.database), progress, Findings())
         await run.ask_anchors(stated)

@@ -5,17 +5,17 @@ from typing import Any
 from sqlalchemy import text
 
 from corridor.app import Corridor
+from corridor.errors import NotFound
 from corridor.paging import Number, Page, Time, paged
 from reconciliation import breaks
 
 Json = dict[str, Any]
 
-_RUNS = """
-    select id as run, started_at, ended_at, is_full as full, status,
-           summary -> 'ledger' -> 'sequence' as ledger,
-           summary -> 'open_breaks' as open_breaks, summary -> 'seal' ->> 'hash' as seal
-    from reconciliation_runs {where} order by id desc limit :count
+_RUN = """
+    id as run, started_at, ended_at, is_full as full, status, summary -> 'ledger' -> 'sequence' as ledger,
+    summary -> 'open_breaks' as open_breaks, summary -> 'seal' ->> 'hash' as seal
 """
+_RUNS = f"select {_RUN} from reconciliation_runs {{where}} order by id desc limit :count"
 
 
 async def list_breaks(
@@ -29,6 +29,14 @@ async def list_breaks(
 
     key = {"since": Time, "id": Number}
     return await paged(app, read, key=key, limit=limit, cursor=cursor, descending=False)
+
+
+async def get_run(app: Corridor, number: int) -> Json:
+    async with app.shards.of_row(number).database.connect() as connection:
+        sql = text(f"select {_RUN}, summary from reconciliation_runs where id = :run")
+        if run := (await connection.execute(sql, {"run": number})).mappings().one_or_none():
+            return dict(run)
+    raise NotFound(f"there is no reconciliation {number}")
 
 
 async def list_runs(app: Corridor, *, limit: int = 100, cursor: str | None = None) -> Page:

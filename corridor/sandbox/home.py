@@ -9,14 +9,20 @@ from pathlib import Path
 
 from bridge.restores import vouch_for_restart
 from corridor import settings as settings_file
-from corridor.app import Corridor, open_corridor, open_database
-from corridor.database import schema
+from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.sandbox.anchor_host import AnchorHost
 from corridor.sandbox.anchors_only import AnchorsOnly
 from corridor.sandbox.server import Sandbox
 from corridor.settings import LONGEST_ENVELOPE_SECONDS, PUBLIC_NETWORK
-from corridor.setup import network_served_by, open_accounts, replace_file, write_secrets
+from corridor.setup import (
+    add_shards,
+    network_served_by,
+    open_new_or_old,
+    replace_file,
+    set_up_shards,
+    write_secrets,
+)
 
 _SETUP_LEDGER_SECONDS = 0.02
 
@@ -57,7 +63,13 @@ _ROUTES = ("mxn", "ngn", "eur", "ngn-direct")  # The anchor mxn-backup is there 
 
 @asynccontextmanager
 async def sandbox_home(
-    home: Path, *, ledger_seconds: float, channels: int, dialect: str = "plain", environment: bool = True
+    home: Path,
+    *,
+    ledger_seconds: float,
+    channels: int,
+    shards: int = 1,
+    dialect: str = "plain",
+    environment: bool = True,
 ) -> AsyncIterator[tuple[Sandbox, Corridor]]:
     """Serve the sandbox for `home`, first setting up whatever is not there yet."""
     _claim(home, Sandbox.network_passphrase, environment)
@@ -66,17 +78,24 @@ async def sandbox_home(
         envelope_seconds = min(max(15, math.ceil(6 * ledger_seconds)), LONGEST_ENVELOPE_SECONDS)
         _write_settings(home, sandbox, _OWN_NETWORK.format(envelope_seconds=envelope_seconds))
         _lengthen_envelopes(home / "corridor.toml", envelope_seconds)
-        async with _opened(home, sandbox, environment) as app:
-            await vouch_for_restart(app.database)  # The sandbox's queue has just begun empty.
+        async with _opened(home, sandbox, shards, environment) as app:
+            for shard in app.shards.all:
+                await vouch_for_restart(shard.database)  # The sandbox's queue has just begun empty.
             sandbox.ledger_seconds = _SETUP_LEDGER_SECONDS
-            await open_accounts(app, channels=channels)
+            await set_up_shards(app, channels=channels)
             sandbox.ledger_seconds = ledger_seconds
             yield sandbox, app
 
 
 @asynccontextmanager
 async def anchors_home(
-    home: Path, horizon_url: str, *, channels: int, dialect: str = "plain", environment: bool = True
+    home: Path,
+    horizon_url: str,
+    *,
+    channels: int,
+    shards: int = 1,
+    dialect: str = "plain",
+    environment: bool = True,
 ) -> AsyncIterator[tuple[AnchorsOnly, Corridor]]:
     """The same, with only the anchors served here, on the test network behind `horizon_url`."""
     network = await network_served_by(horizon_url)
@@ -85,8 +104,8 @@ async def anchors_home(
     _claim(home, network, environment)
     async with AnchorsOnly(home / "sandbox", horizon_url, network, dialect=dialect) as anchors:
         _write_settings(home, anchors, "")
-        async with _opened(home, anchors, environment) as app:
-            await open_accounts(app, channels=channels)
+        async with _opened(home, anchors, shards, environment) as app:
+            await set_up_shards(app, channels=channels)
             yield anchors, app
 
 
@@ -106,16 +125,15 @@ def _require(settings: settings_file.Settings, network: str) -> None:
 
 
 @asynccontextmanager
-async def _opened(home: Path, served: AnchorHost, environment: bool) -> AsyncIterator[Corridor]:
+async def _opened(home: Path, served: AnchorHost, shards: int, environment: bool) -> AsyncIterator[Corridor]:
     served.anchors["mxn"].offers_quotes = True
+    add_shards(home, settings_file.load(home, environment=environment), shards)
     settings = settings_file.load(home, environment=environment)
     _require(settings, served.network_passphrase)
     # Whatever Horizon the other commands are pointed at, setup talks to this one.
     settings = settings.model_copy(update={"horizon_url": served.horizon_url})
-    async with open_database(settings) as database:
-        await schema.create_if_empty(database)
-        async with open_corridor(settings) as app:
-            yield app
+    async with open_new_or_old(settings) as app:
+        yield app
 
 
 def _write_settings(home: Path, sandbox: AnchorHost, timings: str) -> None:
