@@ -1,3 +1,5 @@
+"""Where the worker and the API take up their metrics."""
+
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
@@ -12,10 +14,16 @@ if TYPE_CHECKING:
 @asynccontextmanager
 async def watched_worker(app: Corridor) -> AsyncIterator[None]:
     async with AsyncExitStack() as cleanup:
+        if (port := app.settings.metrics.port) is not None:
+            from corridor.metrics.of_worker import serving_metrics  # A web server is slow to import.
+
+            await cleanup.enter_async_context(serving_metrics(app, app.settings.metrics.host, port))
         for shard in app.shards.all:
             await cleanup.enter_async_context(beating(shard))
         yield
 
 
 def add_metrics(api: "FastAPI", app: Corridor) -> None:
-    pass
+    from corridor.metrics.of_api import watch_api
+
+    watch_api(api, app)

@@ -17,6 +17,7 @@ WAITING = {
     "proposals": """
         created_at as since from proposals where status in ('open', 'approved') and created_at > now() - :life
     """,
+    "approvals": "created_at as since from approvals where verdict is null",
     "breaks": "since from reconciliation_breaks where gone_at is null and status = 'open'",
 }
 _PARTS = {
@@ -33,6 +34,9 @@ _PARTS = {
                 order by wake_at limit cast(:most as bigint)
             ) first_due
         ) each_queue
+    """,
+    "oldest_pending": """
+        select json_build_object('since', min(created_at)) from payouts where outcome = 'pending'
     """,
     "channels": """
         select json_build_object('busy', count(movement), 'free', count(*) - count(movement))
@@ -57,6 +61,7 @@ _PARTS = {
     "workers": f"select count(*) from workers where {IS_ALIVE}",
 }
 _STANDING = "select now(), " + ", ".join(f"({sql}) as {name}" for name, sql in _PARTS.items())
+_MERGED = (*WAITING, "queue", "oldest_pending", "channels")
 _TIMES = ("since", "ended_at", "paused_at")
 _VERDICTS = ("clean", "incomplete", "breaks")  # From best to worst.
 
@@ -65,7 +70,7 @@ async def standing(app: Corridor, *, most_counted: int | None = MOST_COUNTED) ->
     """The whole company's figures, with each shard's own under `shards`.
 
     `queue`: `pending` payouts; sagas that are `due` for a worker, and `more` if counting them was cut short.
-    Each of `WAITING` has a `count`. They and the queue have the oldest one's `since` and `age_seconds`.
+    Each of `WAITING` has a `count`. They, `queue` and `oldest_pending` have `since` and `age_seconds`.
     `follower` and `reconciliation` are the worst shard's, and None if one has had none yet.
     """
     answers = await rows_by_shard(app, _STANDING, life=LIFE, most=most_counted)
@@ -76,7 +81,7 @@ async def standing(app: Corridor, *, most_counted: int | None = MOST_COUNTED) ->
     followers, runs = [each["follower"] for each in shards], [each["reconciliation"] for each in shards]
     pauses = {each["route"]: each for shard in shards for each in shard["pauses"]}
     return {
-        **{name: _merged([each[name] for each in shards]) for name in (*WAITING, "queue", "channels")},
+        **{name: _merged([each[name] for each in shards]) for name in _MERGED},
         "follower": max(followers, key=lambda each: each["lag_seconds"]) if all(followers) else None,
         "cover": cover_of(balances, app.settings.all_assets),
         "reconciliation": max(runs, key=_badness) if all(runs) else None,

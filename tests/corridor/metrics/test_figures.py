@@ -72,7 +72,7 @@ async def test_standing_says_what_waits_and_whether_customers_are_covered(world)
     await world.decide(Pause(route="ngn"))
     now = await standing(world.app)
     assert (now["queue"]["pending"], now["queue"]["due"], now["queue"]["more"]) == (4, 3, False)
-    assert now["queue"]["age_seconds"] > 0
+    assert now["oldest_pending"]["age_seconds"] > now["queue"]["age_seconds"] > 0
     assert (now["reviews"]["count"], now["reviews"]["since"]) == (1, failed["updated_at"])
     assert now["stuck"] == now["breaks"] == {"count": 0, "since": None, "age_seconds": 0}
     assert now["channels"] == {"busy": 0, "free": 2}
