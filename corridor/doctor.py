@@ -12,9 +12,11 @@ from sqlalchemy import text
 
 import ledger
 from bridge.provisioning import existing
+from corridor import roles
 from corridor.app import Corridor, open_corridor
 from corridor.errors import CorridorError
 from corridor.explaining import explain
+from corridor.metrics.heartbeats import workers_seen
 from corridor.operators.decisions import second_person_rule
 from corridor.operators.pausing import list_pauses
 from corridor.operators.people import list_users
@@ -48,33 +50,33 @@ async def examine(settings: Settings) -> list[Check]:
             checks.append(Check(name, False, cause))
         return checks[-1].ok
 
-    async with AsyncExitStack() as cleanup:
-        opened: list[Corridor] = []
+    async def check_shard(app: Corridor) -> None:
+        async def passes(name: str, look: Callable[[Corridor], Awaitable[str]]) -> bool:
+            return await check(f"shard {app.shard}: {name}" if settings.shards else name, partial(look, app))
 
-        async def database() -> str:
-            opened.append(await cleanup.enter_async_context(open_corridor(settings)))
-            if await _scalar(opened[0], "show fsync") != "on":
-                raise CorridorError(
-                    "PostgreSQL runs with fsync off, so a crash could lose a payment's record"
-                )
-            return "reachable, at this version's schema, with fsync on"
+        if not await passes("database", _database):
+            return
+        for name, look in _IN_THE_DATABASE.items():
+            await passes(name, look)
+        if await passes("signer", _signer):
+            if await passes("horizon", _horizon):
+                for name, look in _ON_THE_NETWORK.items():
+                    await passes(name, look)
+            for route in settings.routes:  # Each shard logs in with its own treasury.
+                await passes(f"route {route}", partial(_route, name=route))
+
+    async with AsyncExitStack() as cleanup:
+        shards: list[Corridor] = []
+
+        async def open_shards() -> str:
+            shards.extend((await cleanup.enter_async_context(open_corridor(settings))).shards.all)
+            return "open"
 
         await check("secrets", partial(_secrets, settings))
-        await check("database", database)
-        for app in opened:
-            for name, look in {
-                "cover": _cover,
-                "people": _people,
-                "pauses": _pauses,
-                "workers": _workers,
-            }.items():
-                await check(name, partial(look, app))
-            if await check("signer", partial(_signer, app)):
-                if await check("horizon", partial(_horizon, app)):
-                    for name, look in _ON_THE_NETWORK.items():
-                        await check(name, partial(look, app))
-                for route in settings.routes:
-                    await check(f"route {route}", partial(_route, app, route))
+        if await check("database", open_shards):
+            checks.pop()  # Each shard's own check says more.
+        for shard in shards:
+            await check_shard(shard)
         if not settings.routes:
             checks.append(Check("routes", False, "corridor.toml has none"))
     return checks
@@ -85,6 +87,28 @@ async def _secrets(settings: Settings) -> str:
     if file.exists() and file.stat().st_mode & 0o077:
         raise CorridorError(f"others may read {file}: give it mode 600")
     return "secrets.toml is for its owner only" if file.exists() else "none are in the home"
+
+
+async def _database(app: Corridor) -> str:
+    await app.shards.ask(app, Corridor.check_database)
+    if await _scalar(app, "show fsync") != "on":
+        raise CorridorError("PostgreSQL runs with fsync off, so a crash could lose a payment's record")
+    return "reachable, at this version's schema, with fsync on"
+
+
+async def _role(app: Corridor) -> str:
+    role = await _scalar(app, "select current_user")
+    async with app.database.connect() as connection:
+        missing, more = await roles.lack(connection, role), await roles.excess(connection, role)
+    if missing:
+        raise CorridorError(f"{role} {missing}: run `corridor grant` as the owner")
+    if more and app.settings.is_public:
+        raise CorridorError(
+            f"{role} {more}, so it could get round the database's guards: run as a role from `corridor grant`"
+        )
+    return (
+        f"{role} {more}, which will do off the public network" if more else f"{role} has only what it needs"
+    )
 
 
 async def _cover(app: Corridor) -> str:
@@ -116,7 +140,8 @@ async def _workers(app: Corridor) -> str:
         raise CorridorError(
             f"{overdue} sagas have been due for over a minute: run `corridor worker`, or more of them"
         )
-    return "no saga is overdue"
+    alive = sum(app.shard in each["shards"] for each in await workers_seen(app))
+    return f"{alive} are running, and no saga is overdue"
 
 
 async def _signer(app: Corridor) -> str:
@@ -203,4 +228,5 @@ async def _scalar(app: Corridor, sql: str) -> Any:
         return await connection.scalar(text(sql))
 
 
+_IN_THE_DATABASE = {"role": _role, "cover": _cover, "people": _people, "pauses": _pauses, "workers": _workers}
 _ON_THE_NETWORK = {"history": _history, "accounts": _accounts, "channels": _channels, "fees": _fees}

@@ -205,3 +205,15 @@ create function ledger_tombstone(dead text) returns bigint language sql as $$
     on conflict (key) do nothing;
     select id from ledger_entries where key = dead and kind <> 'tombstone';
 $$;
+
+-- These two alone write accounts and postings. They run as their owner, so nobody else needs the right to.
+-- `pg_temp` comes last in their path, or a caller's temporary table could stand in for one of ours.
+do $$
+declare
+    writer text;
+begin
+    foreach writer in array array['ledger_derive_postings', 'ledger_lock'] loop
+        execute format('alter function %I security definer set search_path = %I, pg_temp', writer, current_schema());
+        execute format('revoke execute on function %I from public', writer);
+    end loop;
+end $$;
