@@ -3,6 +3,7 @@
 A route needs `<resource>:read` to GET and `<resource>:write` for all else, so none is open by mistake.
 """
 
+import json
 import re
 import time
 from collections.abc import Callable, Coroutine
@@ -58,8 +59,8 @@ class Guarded(APIRoute):
             request.state.key = await _admit(request, self.scope)
             if request.method != "GET":
                 body = await read_body(request, self.most_bytes)
-                if self.body_field:
-                    _check_json(request, body)
+                if body and self.body_field:
+                    request._json = _read_json(request, body)
             return await handler(request)
 
         return guarded
@@ -101,16 +102,30 @@ async def _admit(request: Request, scope: str) -> ApiKey:
     return key
 
 
-def _check_json(request: Request, body: bytes) -> None:
-    if body and not request.headers.get("content-type", "").lower().startswith("application/json"):
+def _read_json(request: Request, body: bytes) -> Any:
+    if not request.headers.get("content-type", "").lower().startswith("application/json"):
         raise Refusal(415, "unsupported_media_type", "send JSON, with `Content-Type: application/json`")
-    if body.count(b"{") + body.count(b"[") <= DEEPEST:
-        return
-    depth = 0
-    for bracket in _BRACKET.finditer(_STRING.sub(b"", body)):
-        depth += 1 if bracket[0] in b"[{" else -1
-        if depth > DEEPEST:
-            raise CorridorError(f"the body may be nested at most {DEEPEST} deep", code="too_deep")
+    if body.count(b"{") + body.count(b"[") > DEEPEST:
+        depth = 0
+        for bracket in _BRACKET.finditer(_STRING.sub(b"", body)):
+            depth += 1 if bracket[0] in b"[{" else -1
+            if depth > DEEPEST:
+                raise CorridorError(f"the body may be nested at most {DEEPEST} deep", code="too_deep")
+    try:
+        return _JSON.decode(body.decode("utf-8-sig"))
+    except ValueError as error:
+        cause = "it is not UTF-8" if isinstance(error, UnicodeError) else error
+        raise Refusal(400, "invalid_json", f"the body is not JSON that can be read: {cause}") from None
+
+
+def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Of two amounts, a proxy that checks requests might have read the other."""
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same field twice")
+    return fields
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=_each_once)
 
 
 def corridor_of(request: Request) -> Corridor:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from anchors import AnchorError, Refused
 from bridge import BridgeError
@@ -93,7 +94,15 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def handle_problems(api: FastAPI) -> None:
-    kinds = (Refusal, HTTPException, RequestValidationError, CorridorError, SQLAlchemyError, *_OTHERS)
+    kinds = (
+        Refusal,
+        ClientDisconnect,
+        HTTPException,
+        RequestValidationError,
+        CorridorError,
+        SQLAlchemyError,
+        *_OTHERS,
+    )
     for kind in (*kinds, Exception):
         api.add_exception_handler(kind, _answer)
 
@@ -102,8 +111,8 @@ async def _answer(request: Request, error: Exception) -> Response:
     match error:
         case Refusal():
             return problem(error.status, error.code, str(error), error.headers)
-        case HTTPException(status_code=400):  # FastAPI could not read the body.
-            return problem(400, "invalid_json", "the body is not JSON in UTF-8")
+        case ClientDisconnect():
+            return problem(400, "invalid_request", "the body broke off")
         case HTTPException():
             return problem(
                 error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail, error.headers
@@ -134,8 +143,6 @@ async def _answer(request: Request, error: Exception) -> Response:
 
 def _invalid(error: RequestValidationError) -> Response:
     found = error.errors()[:_MOST_FAULTS]
-    if found[0]["type"] == "json_invalid":
-        return problem(400, "invalid_json", f"the body is not JSON: see character {found[0]['loc'][-1]}")
     faults = [  # Without the values, which may be personal.
         Fault(at=printable(".".join(str(part)[:70] for part in each["loc"])), detail=printable(each["msg"]))
         for each in found

@@ -1,6 +1,7 @@
 """A database that is put back to a copy from before a payout."""
 
 import asyncio
+from contextlib import asynccontextmanager
 
 import pytest
 from aiohttp import web
@@ -8,8 +9,11 @@ from pydantic import SecretStr
 
 from bridge import Unavailable
 from corridor.errors import CorridorError
+from corridor.operators.pausing import Pause
 from corridor.payouts.cancelling import cancel_payout
 from corridor.payouts.quotes import get_quote
+from corridor.screening.actions import Freeze, SetLimits
+from corridor.screening.approvals import Approve, Reject
 from corridor.setup import open_accounts
 from corridor.treasury.actions import Return, Sweep, TopUp, Withdraw
 from corridor.treasury.corrections import Assign, BookOutside
@@ -21,8 +25,8 @@ from tests.world import kinds, quiet_is_over
 HELD = ("4899.7500000", "100.2500000")
 
 
-@pytest.fixture
-async def restore(world, new_database):
+@asynccontextmanager
+async def backup_of(world, new_database):
     """Takes a backup now. Call it to go on from that backup."""
     async with world.app.database.connect() as connection:  # A template must have no connections.
         await connection.exec_driver_sql(
@@ -32,6 +36,12 @@ async def restore(world, new_database):
     await world.app.database.dispose()
     with new_database(template=world.app.database.url.database) as backup:
         yield lambda: world.reopen(database_url=SecretStr(backup))
+
+
+@pytest.fixture
+async def restore(world, new_database):
+    async with backup_of(world, new_database) as restore:
+        yield restore
 
 
 async def skip_the_wait(world):
@@ -65,6 +75,30 @@ async def test_a_replayed_request_pays_nobody_twice(world, restore, route, name,
     assert (await world.sent(), world.deliveries(route)) == (sent, delivered)
     assert await world.funds() == (("5000.0000000", "0.0000000") if ends == "compensated" else HELD)
     await world.assert_books_are_true()
+
+
+async def test_screening_lets_in_a_replay_whose_money_has_moved_and_no_other(world, restore):
+    first = await world.pay(key="k")
+    await restore()
+    await world.decide(Pause())
+    await world.decide(Freeze(customer="acme"))
+    assert await world.create(key="k") == first["id"]
+    with pytest.raises(CorridorError, match="frozen"):
+        await world.create()
+
+
+@pytest.mark.parametrize("route", ["mxn", "ngn"])
+async def test_rejecting_a_payout_whose_approval_was_forgotten_releases_nothing(world, new_database, route):
+    await world.reopen(envelope_seconds=3)
+    await world.decide(SetLimits(customer="acme", approval_above="1"))
+    payout_id = await world.create(route)
+    async with backup_of(world, new_database) as restore:
+        await world.decide(Approve(ids=[payout_id]))
+        assert (await world.finish(payout_id))["outcome"] == "delivered"
+        await restore()
+        await world.decide(Reject(ids=[payout_id]))
+        assert ((await world.finish(payout_id))["status"], await world.funds()) == ("manual_review", HELD)
+        assert len(world.deliveries(route)) == 1
 
 
 @pytest.mark.parametrize("identity_kept", [False, True])
