@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from corridor.app import Corridor
 from corridor.batches.service import cancel_batch
 from corridor.batches.views import find_batch, get_batch
+from corridor.errors import Conflict
 from corridor.operators.people import Vouched
 
 Json = dict[str, Any]
@@ -26,15 +28,20 @@ async def see_through(
     now = asyncio.get_running_loop().time
     running, moved_at = asyncio.create_task(home.engine.run(batch_id)), now()
     try:
-        while batch["status"] == "paying" and now() < moved_at + _PATIENCE_SECONDS:
+        while batch["status"] == "paying":
             show_progress(batch)
-            if (await asyncio.wait([running], timeout=_LOOK_SECONDS))[0]:
+            if batch["waiting_for"] and now() > moved_at + _PATIENCE_SECONDS:
+                return batch | {"errors": []}
+            if running.done():  # A worker took it over, and may yet die.
                 running.result()
+                running = asyncio.create_task(home.engine.run(batch_id))
+            await asyncio.wait([running], timeout=_LOOK_SECONDS)
             before, (_, batch) = batch, await find_batch(app, batch_id)
             moved_at = moved_at if batch["waiting"] == before["waiting"] else now()
         show_progress(batch)
     except asyncio.CancelledError:
-        await cancel_batch(app, batch_id, requester)
+        with suppress(Conflict):  # It has just completed.
+            await cancel_batch(app, batch_id, requester)
         await asyncio.wait([running], timeout=_PATIENCE_SECONDS)
         raise
     finally:

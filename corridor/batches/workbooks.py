@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from io import BytesIO
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZipFile, ZipInfo
 
 from openpyxl import load_workbook  # type: ignore[import-untyped]
 from openpyxl.cell.read_only import ReadOnlyCell  # type: ignore[import-untyped]
@@ -30,6 +30,7 @@ from corridor.batches.sheets import (
 from corridor.errors import TooLarge
 
 _MOST_PARTS = 1000
+_MOST_ELEMENTS = 10_000_000  # Two or three to a cell.
 _MOST_OTHER_XML_BYTES = 10_000_000  # All but cells and their text is read whole, at many times its size.
 _CELL_PARTS = ("xl/worksheets/", "xl/sharedstrings.xml", "xl/calcchain.xml", "xl/pivotcache/")
 
@@ -47,8 +48,9 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
 
 
 def workbook_sheets(content: bytes) -> list[Sheet]:
-    with _refusing_damage():
-        _check_unpacked_size(content)
+    with _refusing_damage(), ZipFile(BytesIO(content)) as archive:
+        _check_unpacked_size(archive.infolist())
+        _check_elements(archive)
         book = load_workbook(BytesIO(content), read_only=True, data_only=True, keep_links=False)
     sheets = []
     for each in book.worksheets:
@@ -57,10 +59,8 @@ def workbook_sheets(content: bytes) -> list[Sheet]:
     return sheets
 
 
-def _check_unpacked_size(content: bytes) -> None:
+def _check_unpacked_size(parts: list[ZipInfo]) -> None:
     """A part cannot lie about its size: no more than it declares is ever unpacked."""
-    with ZipFile(BytesIO(content)) as archive:
-        parts = archive.infolist()
     if len(parts) > _MOST_PARTS:
         raise TooLarge(f"the workbook has more than {_MOST_PARTS:,} parts")
     sizes = [(each.filename.lower(), each.file_size) for each in parts]
@@ -73,6 +73,17 @@ def _check_unpacked_size(content: bytes) -> None:
         raise TooLarge(
             f"the workbook's styles and the like unpack to more than {_MOST_OTHER_XML_BYTES:,} bytes"
         )
+
+
+def _check_elements(archive: ZipFile) -> None:
+    """It is these that take time and memory, and a few bytes make one."""
+    elements = 0
+    for each in archive.infolist():
+        with archive.open(each) as part:
+            while chunk := part.read(1_000_000):
+                elements += chunk.count(b"<") - chunk.count(b"</")
+                if elements > _MOST_ELEMENTS:
+                    raise TooLarge(f"the workbook has more than {_MOST_ELEMENTS:,} XML elements: split it")
 
 
 def _lines(sheet: Any, merges: list[Merge]) -> Iterator[Line]:
@@ -102,7 +113,9 @@ def _cell(value: object, number_format: str, struck_out: bool) -> Cell:
     if struck_out:
         return InDoubt("it is struck out: delete the row, or take the line away")
     match value:
-        case str() | InDoubt():
+        case str():
+            return value.replace("_x000D_", "")  # How Excel stores the carriage return of a line break.
+        case InDoubt():
             return value
         case bool():
             return InDoubt(

@@ -43,6 +43,8 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Check every row of a file, then create its payouts. Importing it again pays nobody twice."""
+    from asyncio import CancelledError
+
     from corridor.batches.checking import CheckedFile, check_file
     from corridor.batches.importing import see_through
     from corridor.batches.service import confirm_batch, store_batch
@@ -79,8 +81,12 @@ def import_(
         checked.rows.clear()
         await confirm_batch(app, batch_id, requester)
         typer.echo(f"batch {batch_id}", err=True)
-        with _progress(new) as show:
-            return await see_through(app, batch_id, requester, show)
+        try:
+            with _progress(new) as show:
+                return await see_through(app, batch_id, requester, show)
+        except CancelledError:
+            typer.echo(f"interrupted: `corridor batch results {batch_id}` shows what was paid", err=True)
+            raise
 
     _report(with_corridor(pay), as_json)
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from corridor.batches import sagas, service
+from corridor.batches import importing, sagas, service
 from corridor.batches.service import (
     cancel_batch,
     confirm_batch,
@@ -15,8 +15,13 @@ from corridor.batches.service import (
     results_csv,
     upload_batch,
 )
-from corridor.errors import Conflict, TryLater
+from corridor.errors import Conflict, NotAllowed, TryLater
+from corridor.operators.people import Vouched, hash_password
+from corridor.operators.users import AddUser
 from corridor.routes import Route
+from corridor.screening.actions import SetLimits
+from corridor.screening.approvals import Approve
+from corridor.shards import ShardDown
 from tests.corridor.batches.files import CLABE, HEADER, file_of, line
 
 
@@ -186,6 +191,8 @@ async def test_rows_that_are_held_up_stop_no_others_and_are_given_up_in_the_end(
         ["paying", 0, 2, 3, 0],
         "another try: the service is down",
     )
+    monkeypatch.setattr(importing, "_PATIENCE_SECONDS", 0)
+    assert counts(await importing.see_through(world.app, batch["id"], None, print)) == counts(batch)
     down.remove("c")
     assert counts(await once_more()) == ["paying", 0, 1, 4, 0]
     await world.sql("update batches set expires_at = now()")
@@ -232,3 +239,43 @@ async def test_what_nobody_confirms_expires_and_is_dropped(world):
     assert await world.sql("select id from batch_parts union select id from payouts") == []
     assert await statuses(world, ready) == ["not_created"]
     assert (await get_batch(world.app, invalid["id"]))["error_count"] == 1
+
+
+async def test_whoever_confirms_cannot_be_the_second_person(world):
+    await world.decide(SetLimits(customer="acme", approval_above="50"))
+    maker, checker, password = (
+        Vouched("maker", "a test"),
+        Vouched("checker", "a test"),
+        hash_password("x" * 12),
+    )
+    await world.decide(AddUser(name="maker", password_hash=password))
+    await world.decide(AddUser(name="checker", password_hash=password), maker)
+    batch = await upload(world, line("small"), line("large", "60"))
+    assert batch["needs_approval"] == 1
+    with pytest.raises(NotAllowed, match="--user"):
+        await confirm_batch(world.app, batch["id"], None)
+    await confirm_batch(world.app, batch["id"], maker)
+    await world.work()
+    small, large = await exported(world, batch)
+    assert (small["outcome"], large["outcome"]) == ("delivered", "pending")
+    assert (await world.decide(Approve(ids=[large["payout_id"]]), maker))["refused"]
+    assert (await world.decide(Approve(ids=[large["payout_id"]]), checker))["resolved"]
+    assert await world.sql("select person from audit_log where action = 'batch.confirm'") == [("maker",)]
+
+
+async def test_a_file_spans_shards_and_one_that_is_down_holds_up_only_its_own_rows(sharded):
+    lines = line("a", customer="globex"), line("b"), line("c", customer="globex")
+    batch = await upload(sharded, *lines)
+    async with sharded.shard_down(0):
+        await sharded.reopen()
+        with pytest.raises(ShardDown):
+            await upload(sharded, *lines)
+        await confirm_batch(sharded.app, batch["id"], None)
+        await sharded.app.shards.all[1].engine.run(batch["id"], wait=False)
+        assert await statuses(sharded, batch) == ["running", "unknown", "running"]
+    await sharded.app.shards.all[1].engine.run(batch["id"])
+    assert counts(await get_batch(sharded.app, batch["id"])) == ["completed", 0, 0, 3, 0]
+    assert [await sharded.sql("select key from payouts order by 1", each) for each in (0, 1)] == [
+        [("b",)],
+        [("a",), ("c",)],
+    ]

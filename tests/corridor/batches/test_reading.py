@@ -56,6 +56,7 @@ SAME = {
     ),
     "zeros shown by a format": (sheet_with(at="F3", value=14579, number_format="0000000000"), 2),
     "binary noise": (sheet_with(at="D3", value=7.000000000000001, number_format="#,##0.00_);(#,##0.00)"), 2),
+    "line break in a cell": (sheet_with(at="E3", value="Obi, Ada_x000D_\n"), 2),
     "sheet of notes": (with_notes("Ask finance"), 2),
     "formula with its value": (
         rewritten(sheet_with(), lambda xml: xml.replace(b"<v>7</v>", b"<f>3+4</f><v>7</v>")),
@@ -170,6 +171,7 @@ def test_limits(monkeypatch):
 
     monkeypatch.setattr(reading, "MOST_ROWS", 2)
     monkeypatch.setattr(workbooks, "MOST_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.setattr(workbooks, "_MOST_ELEMENTS", 10_000)
     for content, cause in [
         (b" " * (sheets.MOST_BYTES + 1), "50,000,000 bytes"),
         (file_of(*map(line, "abc")), "2 rows"),
@@ -177,6 +179,7 @@ def test_limits(monkeypatch):
         (sheet_with(at="XFD1048576", value=1), "beyond the first 200 columns"),
         (rewritten(sheet_with(), far_away), "past row 1,048,576"),
         (rewritten(sheet_with(), lambda xml: xml + b" " * 1_000_000), "unpacks"),
+        (rewritten(sheet_with(), lambda xml: xml.replace(b"</row>", b"<c/>" * 5000 + b"</row>")), "elements"),
     ]:
         with pytest.raises(TooLarge, match=cause):
             read_file(content)
