@@ -1,0 +1,94 @@
+"""What `scale.py` asks for. Each request has a name that means the same in any home with a history."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlencode
+
+import aiohttp
+from sqlalchemy import text
+
+from benchmarks.history import CUSTOMERS, ORIGINALS
+from corridor.app import Corridor
+
+Json = dict[str, Any]
+Visits = dict[str, str]  # A name, and its path and query in this home.
+
+_PAGE = 20  # Few enough that a short history fills a page too.
+_EXAMPLES = """
+    select p.id::text as payout, key, p.created_at, input ->> 'reference' as reference,
+           (select id::text from sagas where status = 'manual_review' limit 1) as review
+    from payouts p join sagas using (id)
+    where outcome = 'delivered' and route = 'mxn' and p.created_at < now() - interval '60 days'
+    order by p.created_at desc limit 1
+"""
+# Filters of the payouts' list that are common one by one, and rare or empty together.
+_TOGETHER = [
+    {"customer": CUSTOMERS[0], "outcome": "refused"},
+    {"customer": CUSTOMERS[0], "outcome": "returned"},
+    {"customer": CUSTOMERS[0], "status": "running"},
+    {"customer": CUSTOMERS[0], "route": "ngn-direct"},
+    {"route": "mxn", "status": "manual_review"},
+    {"route": "mxn", "outcome": "cancelled"},
+    {"route": "eur", "outcome": "refused"},
+    {"route": "eur", "status": "compensated"},
+]
+
+
+async def api_visits(app: Corridor, http: aiohttp.ClientSession) -> Visits:
+    """Each GET of the API's description, alone and with each filter in turn."""
+    async with app.database.connect() as connection:
+        example = (await connection.execute(text(_EXAMPLES))).one()
+    described = await _get(http, "/openapi.json")
+    long_ago = {"{60 days ago}": example.created_at.isoformat()}
+    values = {
+        "customer": {"{busiest}": CUSTOMERS[0], "{rare}": ORIGINALS},
+        "route": {"mxn": "mxn", "{rare}": "ngn-direct"},
+        "key": {"{old}": example.key, "{unknown}": "unknown"},
+        "type": {"payout.delivered": "payout.delivered", "{none}": "payout.returned"},
+        "subject": {"{old}": example.payout},
+        **dict.fromkeys(("after", "until", "as_of"), long_ago),
+    }
+    named = {"customers": CUSTOMERS[0], "payouts": example.payout, "reviews": example.review}
+
+    visits = {}
+    for template, operations in described["paths"].items():
+        resource = template.removeprefix("/v1/").partition("/")[0]
+        if "get" not in operations or ("{" in template and resource not in named):
+            continue
+        path = re.sub("{.*?}", named.get(resource, ""), template)
+        options = {
+            each["name"]: each for each in operations["get"].get("parameters", ()) if each["in"] == "query"
+        }
+        always = {
+            name: next(iter(values[name].values())) for name in options if options[name].get("required")
+        }
+        always |= {"limit": str(_PAGE)} if "limit" in options else {}
+        for label, query in _queries(template, options, values, described):
+            visits[f"{template}?{label}".rstrip("?")] = f"{path}?{urlencode(always | query)}"
+        if "until" in options and "cursor" in options:
+            page = await _get(http, f"{path}?{urlencode(always | {'until': example.created_at.isoformat()})}")
+            if cursor := page["next_cursor"]:
+                visits[f"{template}?cursor={{60 days ago}}"] = (
+                    f"{path}?{urlencode(always | {'cursor': cursor})}"
+                )
+    return visits
+
+
+def _queries(template: str, options: Json, values: Json, described: Json) -> Iterator[tuple[str, Json]]:
+    yield "", {}
+    for name, option in options.items():
+        schema = option["schema"].get("anyOf", [option["schema"]])[0]
+        schema = (
+            described["components"]["schemas"][schema["$ref"].split("/")[-1]] if "$ref" in schema else schema
+        )
+        for label, value in ({each: each for each in schema.get("enum", ())} or values.get(name, {})).items():
+            yield f"{name}={label}", {name: value}
+    if template == "/v1/payouts":
+        for query in _TOGETHER:
+            yield urlencode(query).replace(CUSTOMERS[0], "{busiest}"), query
+
+
+async def _get(http: aiohttp.ClientSession, path: str) -> Any:
+    async with http.get(path, raise_for_status=True) as reply:
+        return await reply.json()
