@@ -141,7 +141,7 @@ async def _workers(app: Corridor) -> str:
             f"{overdue} sagas have been due for over a minute: run `corridor worker`, or more of them"
         )
     alive = sum(app.shard in each["shards"] for each in await workers_seen(app))
-    return f"{alive} are running, and no saga is overdue"
+    return f"{alive} running, and no saga is overdue"
 
 
 async def _signer(app: Corridor) -> str:

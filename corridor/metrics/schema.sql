@@ -34,7 +34,8 @@ begin
                sum(sign) as payouts, count(*) filter (where sign > 0) as reached,
                coalesce(sum(sign * (input -> 'amount')::numeric), 0) as amount,
                coalesce(sum(sign * (input -> 'fee')::numeric), 0) as fees
-        from unnest(ids, created, outcomes, signs) c (id, created_at, outcome, sign) join sagas using (id)
+        from unnest(ids, created, outcomes, signs) c (id, created_at, outcome, sign),
+             lateral (select input from sagas where id = c.id offset 0) saga  -- by key, however small it looks
         group by 1, 2, 3, 4
     ) hours, lateral (
         values ('hour', hour), ('day', date_trunc('day', hour, 'UTC')), ('ever', 'epoch')

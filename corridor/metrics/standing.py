@@ -29,11 +29,12 @@ _PARTS = {
         select json_build_object('due', sum(due), 'since', min(since), 'pending', (
             select coalesce(sum(payouts), 0) from payout_volumes where span = 'ever' and outcome = 'pending'
         )) from unnest(array[false, true]) queue, lateral (
-            select count(*) as due, min(wake_at) as since from (
-                select wake_at from sagas where queued = queue and wake_at <= now()
-                order by wake_at limit cast(:most as bigint)
-            ) first_due
-        ) each_queue
+            select count(*) as due from (
+                select from sagas where queued = queue and wake_at <= now() limit cast(:most as bigint)
+            ) some_due
+        ) depth, lateral (
+            select min(wake_at) as since from sagas where queued = queue and wake_at <= now()
+        ) oldest
     """,
     "oldest_pending": """
         select json_build_object('since', min(created_at)) from payouts where outcome = 'pending'

@@ -17,6 +17,7 @@ from corridor.reconciling.job import reconcile
 from corridor.roles import grant
 from corridor.settings import PUBLIC_NETWORK
 from tests.api import serve
+from tests.corridor.batches.files import CLABE, file_of, line
 
 FORBIDDEN = [
     "alter table ledger_entries disable trigger all",
@@ -92,6 +93,12 @@ async def test_the_role_runs_everything(world, role, database_url):
     await world.assert_books_are_true()
 
     api = await serve(world)
+    batch = (await api.post("/v1/batches", data=file_of(line("a"), line("b")))).ok["id"]
+    assert (await api.post(f"/v1/batches/{batch}/confirm", once="go")).ok["status"] == "paying"
+    body = {"customer": "acme", "route": "mxn", "amount": "5", "recipient": {"name": "Ana", "account": CLABE}}
+    assert (await api.post("/v1/payouts", body, once="one")).status == 201
+    await world.work()
+    assert len(await api.everything("/v1/payouts", customer="acme", outcome="delivered")) == 4
     assert b'corridor_shard_up{shard="0"} 1.0' in (await api.get("/metrics")).body
     checks = {each.name: each for each in await examine(world.app.settings)}
     assert [each for each in checks.values() if not each.ok] == []

@@ -6,16 +6,20 @@ import pytest
 from sqlalchemy import text
 
 from anchors import Unavailable
+from corridor.doctor import examine
 from corridor.errors import CorridorError
 from corridor.metrics import heartbeats
 from corridor.metrics.anchor_health import anchor_health
 from corridor.metrics.heartbeats import workers_seen
+from corridor.metrics.of_database import read_metrics
+from corridor.metrics.serving import watched_worker
 from corridor.metrics.standing import standing
 from corridor.metrics.volumes import volumes
 from corridor.operators.pausing import Pause
 from corridor.reconciling.job import reconcile
 from corridor.worker import work
 from ledger import UNIT
+from tests.corridor.metrics.outages import let_in
 from tests.waiting import until
 
 
@@ -127,3 +131,34 @@ async def test_workers_report_themselves_and_their_anchors_until_they_stop_or_di
     await worker
     assert [each["pid"] for each in await workers_seen(world.app)] == [1]
     assert (await health())["state"] == "unknown"
+
+
+async def test_figures_are_merged_over_shards_and_outlast_one_that_is_down(sharded):
+    app = sharded.app
+    for customer, amount in (("acme", "10"), ("globex", "20")):
+        await sharded.create(customer=customer, amount=amount, name="Test Fail")
+    await sharded.work()
+    async with watched_worker(app):
+        (worker,) = await until(lambda: workers_seen(app), lambda seen: seen and len(seen[0]["shards"]) == 2)
+        assert worker["alive"]
+        checks = {each.name: each for each in await examine(app.settings)}
+    assert [each for each in checks.values() if not each.ok] == []
+    assert checks["shard 1: workers"].detail.startswith("1 ")
+    now = await standing(app)
+    assert (now["reviews"]["count"], now["channels"]["free"], float(now["cover"][0]["owed"])) == (
+        2,
+        4,
+        10_000,
+    )
+    assert [float(each["cover"][0]["anchor"]) for each in now["shards"]] == [10, 20]
+    assert totals((await volumes(app))["totals"]) == {("mxn", "pending"): (2, 30)}
+    assert float((await anchor_health(app))[0]["outstanding"][0]["amount"]) == 30
+
+    await let_in(app.database.url, False)
+    for figures in (await standing(app), await volumes(app)):
+        assert figures["unreachable"] == [0]
+    assert totals(figures["totals"]) == {("mxn", "pending"): (1, 20)}
+    up = next(each for each in await read_metrics(app) if each.name == "corridor_shard_up")
+    assert [each.value for each in up.samples] == [0, 1]
+    failed = [each.name for each in await examine(app.settings) if not each.ok]
+    assert failed == ["shard 0: database"]

@@ -4,11 +4,9 @@ import re
 import socket
 from pathlib import Path
 
-import psycopg
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
-from sqlalchemy import make_url
 
 from corridor.errors import CorridorError
 from corridor.metrics.serving import watched_worker
@@ -16,6 +14,7 @@ from corridor.metrics.settings import MetricsSettings
 from corridor.operators.pausing import Pause
 from corridor.worker import work
 from tests.api import Api, new_key, serve
+from tests.corridor.metrics.outages import let_in
 from tests.waiting import until
 
 ROOT = Path(__file__).parents[3]
@@ -35,11 +34,11 @@ class Scrape:
         ]
 
 
-async def with_a_port(world, api, **changes):
+async def with_a_port(world, api):
     """Gives what scrapes the worker's port."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    await world.reopen(metrics=MetricsSettings(port=port), **changes)
+    await world.reopen(metrics=MetricsSettings(port=port))
 
     async def scrape():
         return Scrape(await Api(f"http://127.0.0.1:{port}", None, api.http).get("/metrics"))
@@ -125,24 +124,13 @@ async def test_alerts_and_docs_name_what_is_served_and_point_at_the_runbook(scra
     assert set(re.findall(r"`(corridor_\w+)`", (ROOT / "docs/monitoring.md").read_text())) == ours
 
 
-async def test_a_worker_says_that_its_database_is_down_and_refuses_a_port_that_is_taken(
-    world, api, database_url
-):
+async def test_a_worker_says_that_its_database_is_down_and_refuses_a_port_that_is_taken(world, api):
     scrape = await with_a_port(world, api)
-    url = make_url(database_url)
-    admin = await psycopg.AsyncConnection.connect(
-        url.set(database="postgres").render_as_string(), autocommit=True
-    )
-    async with admin, watched_worker(world.app):
+    async with watched_worker(world.app):
         with pytest.raises(CorridorError, match=r"cannot listen on 127\.0\.0\.1"):
             await work(world.app, until_idle=True)
-        await admin.execute(f"alter database {url.database} allow_connections false")
-        await admin.execute(
-            "select pg_terminate_backend(pid, 5000) from pg_stat_activity "
-            "where datname = %s and usename = user",
-            [url.database],
-        )
-        down = await scrape()
-        assert (down("shard_up"), down("queue_depth")) == ([0], [])
-        await admin.execute(f"alter database {url.database} allow_connections true")
+        await let_in(world.app.database.url, False)
+        down = await until(scrape, lambda each: each("shard_up") == [0])
+        assert down("queue_depth") == []
+        await let_in(world.app.database.url, True)
         await until(scrape, lambda each: each("shard_up") == [1])
