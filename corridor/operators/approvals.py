@@ -20,6 +20,7 @@ from corridor.operators.people import Role, Somebody, sign_in, via_of
 from corridor.operators.previews import CHANGED
 from corridor.reconciling.resolving import ResolveBreak
 from corridor.review.resolving import Resolve
+from corridor.screening.actions import TWO_PERSON_ACTIONS
 from corridor.treasury import actions, corrections, upkeep
 from ledger import LedgerError
 from ledger.batching import write_all
@@ -44,6 +45,7 @@ _ACTIONS: dict[str, type[Action]] = {
         upkeep.SetChannels,
         upkeep.TopUpChannels,
         upkeep.RepairNetwork,
+        *TWO_PERSON_ACTIONS,
     )
 }
 _OPEN = """

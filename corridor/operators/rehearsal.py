@@ -83,5 +83,5 @@ def _cut_off(app: Corridor) -> Corridor:
 
     real = app.rails.bridge
     bridge = SimpleNamespace(treasury=real.treasury, escrow=real.escrow, move=land)
-    services = {"settings": app.settings, "identities": app.identities, "pauses": app.pauses}
+    services = {"settings": app.settings, "identities": app.identities}
     return cast(Corridor, SimpleNamespace(rails=SimpleNamespace(bridge=bridge), **services))
