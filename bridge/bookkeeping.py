@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from bridge.movement import Memo
 from bridge.records import Payment, TransactionRecord
 from ledger import XLM, Account, Asset, Entry, Kind, post
+from ledger.accounts import due_from
 from ledger.batching import query
 
 # Given deposit ids, the customers that they belong to.
@@ -19,6 +20,10 @@ _CHANNELS = "select json_agg(account)::text from jsonb_array_elements_text(%s) a
 _FUNDING_MEMOS = """
     select json_agg(distinct memo)::text from jsonb_array_elements_text(%s) m
     join movements on memo = m where kind = 'funding'
+"""
+_SHARDS = """
+    select json_object_agg(account, shard)::text
+    from jsonb_array_elements_text(%s) a join other_treasuries on account = a
 """
 _ADMIT = """
     update stellar_payments set claim = 'suspense'
@@ -77,7 +82,13 @@ class Bookkeeper:
         memos = [each.transaction.memo for each in incoming if _memo_id(each) in owners]
         funding_memos = set(await query(connection, _FUNDING_MEMOS, memos) or ()) if memos else set()
 
-        claims = [self._claim(each, ours, self._owner(each, owners, funding_memos)) for each in payments]
+        topping_up = [each.sender for each in incoming if self.names_the_company(each)]
+        shards = await query(connection, _SHARDS, topping_up) or {} if topping_up else {}
+
+        claims = [
+            self._claim(each, ours, self._owner(each, owners, funding_memos), shards.get(each.sender))
+            for each in payments
+        ]
         transactions = {each.transaction.hash: each.transaction for each in payments}.values()
         return claims, [
             fee_entry(each, ours[each.fee_payer]) for each in transactions if each.fee_payer in ours
@@ -118,7 +129,9 @@ class Bookkeeper:
         if merged := [each.sender for each in payments if each.type == "account_merge"]:
             await query(connection, _CLOSE_CHANNELS, merged)
 
-    def _claim(self, payment: Payment, ours: Mapping[str, Kind], owner: str | None) -> Claim:
+    def _claim(
+        self, payment: Payment, ours: Mapping[str, Kind], owner: str | None, shard: int | None
+    ) -> Claim:
         amount, asset, receiver = payment.amount, payment.asset, ours.get(payment.receiver)
         if not payment.transaction.successful or not amount or receiver is None:
             return Claim(None)
@@ -142,6 +155,8 @@ class Bookkeeper:
         if asset != XLM and asset not in self.assets:
             return Claim("foreign")  # Such as USDC from another issuer: listed, and never money.
         if self.names_the_company(payment):
+            if shard is not None:
+                return Claim("top_up", entry=entry("settlement.received", due_from(shard, asset)))
             return Claim("top_up", entry=entry("top_up", Account(Kind.CAPITAL, asset)))
         if owner is None:
             return Claim("suspense", entry=entry("deposit", Account(Kind.SUSPENSE, asset)))

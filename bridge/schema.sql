@@ -49,6 +49,12 @@ create index on stellar_payments (asset) where claim = 'foreign';
 create index in_suspense on stellar_payments (memo) where claim = 'suspense';
 create index on stellar_payments (receiver_id) where claim = 'suspense';
 
+-- The other shards'. What one of them pays the company here settles their debt, and is no capital.
+create table other_treasuries (
+    account text collate "C" primary key,
+    shard integer not null
+);
+
 create table movements (
     key text collate "C" primary key,
     created_at timestamptz not null default now(),

@@ -23,6 +23,8 @@ from corridor.payouts.sealing import Seal
 from corridor.saga import Engine, Retries
 from corridor.settings import Settings, required
 from corridor.shards import QUICK_SECONDS, Shards
+from corridor.transfers.crediting import Credits
+from corridor.transfers.saga import TRANSFER
 from corridor.treasury.saga import TREASURY_MOVE
 
 if TYPE_CHECKING:
@@ -45,9 +47,10 @@ class Corridor:
         self.lookups = Lookups(database)
         self.seal = Seal(settings)
         self.details = DetailsStore(self.lookups, self.seal)
+        self.credits = Credits(database)
         self.engine = Engine(
             database,
-            [PAYOUT, RETURN, TREASURY_MOVE, *batch_sagas.SAGAS],
+            [PAYOUT, RETURN, TREASURY_MOVE, TRANSFER, *batch_sagas.SAGAS],
             self,
             lease_seconds=settings.lease_seconds,
             retries=Retries(undo_attempts=settings.saga_undo_retries),
@@ -55,6 +58,7 @@ class Corridor:
         self.cleanup = cleanup
         cleanup.push_async_exit(self.engine)
         cleanup.push_async_callback(self.lookups.close)
+        cleanup.push_async_callback(self.credits.close)
 
     @cached_property
     def rails(self) -> "Rails":

@@ -156,6 +156,11 @@ async def statement_page(
     return await paged(app, read, key=key, limit=limit, cursor=cursor, only=only)
 
 
+def customer_in(account_name: str) -> str | None:
+    kind, owner = _split(one_line(account_name, "the account", most=120))
+    return owner if kind in CUSTOMER_KINDS else None
+
+
 def _line(line: StatementLine) -> Json:
     return vars(line) | {"amount": format_amount(line.amount), "balance": format_amount(line.balance)}
 
@@ -178,7 +183,7 @@ async def _held_by_anchor(
 
 def _split(name: str) -> tuple[Kind, str]:
     """`treasury`, `hold:acme`, or just `acme` for `available:acme`."""
-    owned = {*CUSTOMER_KINDS, Kind.ANCHOR}
+    owned = {*CUSTOMER_KINDS, Kind.ANCHOR, Kind.CLEARING}
     for kind in Kind:
         if kind in owned and name.startswith(f"{kind}:"):
             return kind, name.removeprefix(f"{kind}:")

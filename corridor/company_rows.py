@@ -21,3 +21,12 @@ async def copy_company_rows(first: Corridor, shard: Corridor) -> None:
             await query(to, f"{insert} on conflict do nothing", rows)
         if await source.scalar(text("select second_person from installation")):
             await to.execute(text("update installation set second_person = true"))
+
+
+async def introduce(payer: Corridor, payee: Corridor) -> None:
+    """In the database, so that even a worker whose settings lack the payer books its payments rightly."""
+    row = {"account": payer.rails.bridge.treasury, "shard": payer.shard}
+    async with payee.database.begin() as connection:
+        await connection.execute(
+            text("insert into other_treasuries values (:account, :shard) on conflict do nothing"), row
+        )

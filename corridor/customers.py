@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
 from bridge.history import followed_account
-from corridor.errors import Conflict, CorridorError, NotFound
+from corridor.errors import Conflict, CorridorError, unknown_customer
 from corridor.paging import Page, Text, paged
 from corridor.screening.rules import limits_of
 from corridor.text import one_line
@@ -149,7 +149,7 @@ async def require_customer(connection: AsyncConnection, name: str) -> Any:
     """Return the customer's row."""
     found = await connection.execute(text("select * from customers where name = :name"), {"name": name})
     if (row := found.one_or_none()) is None:
-        raise NotFound(f"there is no customer {name!r}", code="unknown_customer")
+        raise unknown_customer(name)
     return row
 
 

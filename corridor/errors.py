@@ -15,6 +15,10 @@ class NotFound(CorridorError):
     code = "not_found"
 
 
+def unknown_customer(name: str) -> NotFound:
+    return NotFound(f"there is no customer {name!r}", code="unknown_customer")
+
+
 class Conflict(CorridorError):
     """The request does not suit what has happened before it."""
 

@@ -9,7 +9,7 @@ from corridor.payouts.sealing import CannotOpen
 from ledger.batching import query
 
 # Each has a uuid `id`, to which the text in this column is bound.
-_SEALED = {"payouts": "details", "recipients": "details", "deny_list": "details"}
+_SEALED = {"payouts": "details", "recipients": "details", "deny_list": "details", "batch_parts": "sealed"}
 _LOCK_NEXT = """
     select t.id::text, {column} from {table} t where t.id > cast(:after as uuid) and {column} is not null
     order by t.id limit 500 for no key update

@@ -73,6 +73,7 @@ class Settings(Section):
 
     envelope_seconds: int = Field(default=LONGEST_ENVELOPE_SECONDS, ge=2, le=LONGEST_ENVELOPE_SECONDS)
     lease_seconds: Seconds = 30
+    transfer_seconds: Seconds = 15 * 60
     saga_undo_retries: int = Field(default=5, ge=1)
     max_fee_stroops: int = Field(default=10_000, ge=100, le=10_000_000)
     horizon_poll_seconds: Seconds = 1

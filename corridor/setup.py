@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from bridge.horizon import Horizon
 from bridge.provisioning import begin_following, existing, is_following, transact, trust
 from corridor import settings as settings_file
 from corridor.app import Corridor, open_corridor, open_database
-from corridor.company_rows import copy_company_rows
+from corridor.company_rows import copy_company_rows, introduce
 from corridor.database import schema
 from corridor.errors import CorridorError
 from corridor.setting_types import http_url
@@ -82,6 +83,8 @@ async def open_new_or_old(settings: settings_file.Settings) -> AsyncIterator[Cor
 async def set_up_shards(app: Corridor, *, channels: int, only_if_none: bool = False) -> None:
     for shard in app.shards.all:
         await open_accounts(shard, channels=0 if only_if_none and await list_channels(shard) else channels)
+    for payer, payee in permutations(app.shards.all, 2):
+        await introduce(payer, payee)
 
 
 def add_shards(home: Path, settings: settings_file.Settings, count: int) -> None:

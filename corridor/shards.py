@@ -13,7 +13,7 @@ import structlog
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
-from corridor.errors import CorridorError, NotFound, TryLater
+from corridor.errors import CorridorError, NotFound, TryLater, unknown_customer
 from corridor.saga.commits import is_passing
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Shards:
     def __init__(self) -> None:
         self.all: list[Corridor] = []
         self.background: set[asyncio.Task[Any]] = set()
-        self._homes: dict[str, Corridor] = {}
+        self._homes: dict[str, int] = {}
         self._probes: dict[int, asyncio.Task[None]] = {}  # One for each shard that is down.
 
     @property
@@ -70,14 +70,17 @@ class Shards:
         return self.numbered(min(max(row_id // IDS_PER_SHARD, 0), len(self.all) - 1))
 
     async def of_customer(self, name: str) -> "Corridor":
+        return self.numbered(await self.home_of(name))
+
+    async def home_of(self, name: str) -> int:
         if name not in self._homes:
             shard = await self.having("select true from customers where name = :name", name=name)
             if shard is None:
-                raise NotFound(f"there is no customer {name!r}", code="unknown_customer")
+                raise unknown_customer(name)
             if len(self.all) == 1:
-                return shard
-            self._homes[name] = shard
-        return self.numbered(self._homes[name].shard)
+                return 0
+            self._homes[name] = shard.shard
+        return self._homes[name]
 
     async def of_saga(self, saga_id: str) -> "Corridor":
         """If none has it, the first, so that the caller says in its own words what is missing."""

@@ -11,6 +11,7 @@ class Kind(StrEnum):
     ESCROW = "escrow"
     CHANNELS = "channels"
     ANCHOR = "anchor"  # One per anchor: funded, not yet delivered.
+    CLEARING = "clearing"  # Two for each shard that transfers go to or come from. Either may have any sign.
     LOSSES = "losses"
     NETWORK_FEES = "network_fees"
     SIM_FAR = "sim:far"
@@ -52,3 +53,11 @@ class Account(NamedTuple):
     def natural(self, debits_less_credits: int) -> int:
         """The amount as people state it: what we owe a customer is positive, as is what we hold."""
         return -debits_less_credits if self.kind in CREDIT_KINDS else debits_less_credits
+
+
+def due_to(shard: int, asset: Asset) -> Account:
+    return Account(Kind.CLEARING, asset, f"to-{shard}")
+
+
+def due_from(shard: int, asset: Asset) -> Account:
+    return Account(Kind.CLEARING, asset, f"from-{shard}")

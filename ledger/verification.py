@@ -63,7 +63,8 @@ _CHECKS = {
         select format('what customers are owed in %s exceeds its cover by %s units', asset, -sum(balance))
         from ledger_accounts
         where kind in (
-            'treasury', 'escrow', 'anchor', 'bridge_payable', 'available', 'hold', 'suspense', 'outgoing'
+            'treasury', 'escrow', 'anchor', 'clearing', 'bridge_payable',
+            'available', 'hold', 'suspense', 'outgoing'
         )
         group by asset having sum(balance) < 0
     """,

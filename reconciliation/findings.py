@@ -19,6 +19,7 @@ class BreakKind(StrEnum):
     REVIEW_OVERDUE = "review_overdue"
     BALANCE_DRIFT = "balance_drift"
     NOT_COVERED = "not_covered"
+    CLEARING_DIFFERS = "clearing_differs"
     JOURNAL_DAMAGED = "journal_damaged"
 
 

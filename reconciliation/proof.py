@@ -56,10 +56,11 @@ class Cover:
     at_anchors: int
     bridge_payable: int
     owed: int
+    clearing: int  # What other shards owe this one, less what it owes them.
 
     @property
     def surplus(self) -> int:
-        return self.on_stellar + self.at_anchors - self.bridge_payable - self.owed
+        return self.on_stellar + self.at_anchors + self.clearing - self.bridge_payable - self.owed
 
 
 async def prove(
@@ -139,7 +140,9 @@ async def cover(
         of = totals[asset]
         owed = -sum(of[kind] for kind in (Kind.AVAILABLE, Kind.HOLD, Kind.SUSPENSE, Kind.OUTGOING))
         if owed or (asset != XLM and of):
-            covers.append(Cover(asset, on_stellar, of[Kind.ANCHOR], -of[Kind.BRIDGE_PAYABLE], owed))
+            covers.append(
+                Cover(asset, on_stellar, of[Kind.ANCHOR], -of[Kind.BRIDGE_PAYABLE], owed, of[Kind.CLEARING])
+            )
     return covers
 
 

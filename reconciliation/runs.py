@@ -18,7 +18,7 @@ _INTERRUPTED = """
 _BEGIN = "insert into reconciliation_runs (is_full) values (:full) returning id"
 _END = """
     update reconciliation_runs r set ended_at = now(), status = s ->> 'status', summary = s
-    from (select %s::jsonb) given (s) where r.id = (s ->> 'run')::integer
+    from (select %s::jsonb) given (s) where r.id = (s ->> 'run')::bigint
 """
 _LATEST = """
     select id as run, started_at, ended_at, is_full as full, status,

@@ -16,6 +16,7 @@ from corridor.api import (
     recipients,
     reconciliation,
     reviews,
+    transfers,
     unkeyed,
     webhooks,
 )
@@ -32,6 +33,7 @@ _ROUTERS = (
     recipients.routes,
     prices.routes,
     prices.quotes,
+    transfers.routes,
     batches.routes,
     events.routes,
     webhooks.routes,

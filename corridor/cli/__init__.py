@@ -14,6 +14,7 @@ from corridor.cli import (
     review,
     screening,
     serve,
+    transfer,
     treasury,
     trials,
     webhook,
@@ -35,6 +36,8 @@ cli.add_typer(payout.commands, name="payout")
 cli.add_typer(batch.commands, name="batch")
 cli.add_typer(webhook.commands, name="webhook")
 cli.add_typer(webhook.events, name="event")
+cli.add_typer(transfer.commands, name="transfer")
+cli.add_typer(transfer.shards, name="shard")
 cli.add_typer(books.commands, name="ledger")
 cli.add_typer(review.commands, name="review")
 cli.add_typer(treasury.commands, name="treasury")

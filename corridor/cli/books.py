@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from corridor.cli.printing import print_fields, print_json, print_record, print_table
-from corridor.cli.running import AsJson, group, load_settings, run
+from corridor.cli.running import AsJson, group, load_settings, run, with_corridor
 from corridor.cli.times import AsOf, From
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 commands = group("Read and check the books.")
+
+Shard = Annotated[int | None, typer.Option(min=0, help="Each shard has books of its own.")]
 
 OPEN_PAYOUTS = ["anchor", "asset", "payouts", "held"]
 
@@ -35,6 +38,7 @@ def verify(
     seal: Annotated[
         str | None, typer.Option(metavar="HASH", help="A seal from an earlier report, to be found intact.")
     ] = None,
+    shard: Shard = None,
     as_json: AsJson = False,
 ) -> None:
     """Check the journal against its seals, and recompute every balance. Exits 1 on a finding."""
@@ -43,7 +47,12 @@ def verify(
     wanted = None if seal is None else seal.strip().lower()
     if wanted is not None and not re.fullmatch("[0-9a-f]{64}", wanted):
         raise typer.BadParameter("a seal's hash is 64 hexadecimal digits", param_hint="--seal")
-    findings = read_books(lambda connection, _: ledger.verify(connection, seal=wanted))
+    shards = range(load_settings().shard_count) if shard is None and wanted is None else [shard]
+    findings = [
+        replace(found, detail=f"shard {each}: {found.detail}") if len(shards) > 1 else found
+        for each in shards
+        for found in read_books(lambda connection, _: ledger.verify(connection, seal=wanted), each)
+    ]
     if as_json:
         print_json({"ok": not findings, "findings": findings})
     elif findings:
@@ -54,11 +63,13 @@ def verify(
 
 
 @commands.command()
-def trial_balance(after: From = None, as_of: AsOf = None, as_json: AsJson = False) -> None:
+def trial_balance(
+    after: From = None, as_of: AsOf = None, shard: Shard = None, as_json: AsJson = False
+) -> None:
     """List every account's balance, and with a time its movements. Simulated money is totalled apart."""
     from corridor.books import trial_balance
 
-    report = read_books(lambda connection, _: trial_balance(connection, as_of, after))
+    report = read_books(lambda connection, _: trial_balance(connection, as_of, after), shard)
     if as_json:
         print_json(report)
         return
@@ -87,13 +98,19 @@ def statement(
     asset: Annotated[str | None, typer.Option(help="Its code, if there are several; XLM for fees.")] = None,
     after: From = None,
     as_of: AsOf = None,
+    shard: Shard = None,
     as_json: AsJson = False,
 ) -> None:
     """Show one account's entries, with its opening, running and closing balance."""
-    from corridor.books import statement
+    from corridor.books import customer_in, statement
 
+    if shard is None and load_settings().shards and (customer := customer_in(account)):
+        shard = with_corridor(lambda app: app.shards.of_customer(customer)).shard
     report: dict[str, Any] = read_books(
-        lambda connection, settings: statement(connection, settings, account, asset, after=after, until=as_of)
+        lambda connection, settings: statement(
+            connection, settings, account, asset, after=after, until=as_of
+        ),
+        shard,
     )
     columns = ["booked_at", "kind", "amount", "balance", "reference"]
     print_record(report, as_json, lines=columns, open_payouts=OPEN_PAYOUTS)
@@ -107,6 +124,7 @@ def export(
     form: Annotated[Form, typer.Option("--format")] = Form.CSV,
     after: From = None,
     as_of: AsOf = None,
+    shard: Shard = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the journal for an accounting system, with opening and closing balances."""
@@ -126,12 +144,14 @@ def export(
                 file.unlink()  # Half a journal must not pass for a whole one.
                 raise
 
-    read_books(write)
+    read_books(write, shard)
     if file:
         print_record({"file": str(file), "format": form}, as_json)
 
 
-def read_books(report: Callable[["AsyncConnection", "Settings"], Awaitable[Result]]) -> Result:
+def read_books(
+    report: Callable[["AsyncConnection", "Settings"], Awaitable[Result]], shard: int | None
+) -> Result:
     """Reading the books takes the database and none of the secrets."""
     from corridor.app import open_database
     from corridor.database import schema
@@ -139,7 +159,11 @@ def read_books(report: Callable[["AsyncConnection", "Settings"], Awaitable[Resul
 
     async def opened() -> Result:
         settings = load_settings()
-        async with open_database(settings) as database, snapshot(database) as connection:
+        if shard is None and settings.shards:
+            raise typer.BadParameter("each shard has books of its own: say which", param_hint="--shard")
+        if (shard or 0) >= settings.shard_count:
+            raise typer.BadParameter(f"the last shard is {settings.shard_count - 1}", param_hint="--shard")
+        async with open_database(settings, shard or 0) as database, snapshot(database) as connection:
             await schema.require_current(connection)
             return await report(connection, settings)
 

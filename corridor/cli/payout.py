@@ -6,7 +6,7 @@ import typer
 
 from corridor.cli.deciding import User, credentials
 from corridor.cli.printing import TRAIL, print_page, print_record
-from corridor.cli.running import AsJson, Limit, group, with_corridor
+from corridor.cli.running import AsJson, Key, Limit, group, with_corridor
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
@@ -32,7 +32,7 @@ Files = Annotated[list[str] | None, typer.Option(metavar="NAME=PATH", help="Such
 def create(
     customer: Annotated[str, typer.Option(help="Whose balance pays.")],
     route: Route,
-    key: Annotated[str, typer.Option(help="Idempotency key: the same one never pays twice.")],
+    key: Key,
     name: Annotated[str, typer.Option(help="The recipient's name.")],
     account: Annotated[str, typer.Option(help="A CLABE, NUBAN, IBAN, PIX key or mobile number.")],
     amount: Amount = None,

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 _AMOUNTS = {"amount", "fee", "available", "hold", "balance", "debit", "credit", "before", "after", "xlm"}
 _AMOUNTS |= {"opening", "debited", "credited", "closing", "held", "books", "in_flight", "breaks", "noted"}
 _AMOUNTS |= {"drift", "network", "on_stellar", "at_anchors", "bridge_payable", "owed", "surplus"}
+_AMOUNTS |= {"clearing", "net"}
 _MOST_LISTED = 5
 
 TRAIL = {

@@ -43,11 +43,13 @@ def reconcile(
     ] = None,
     csv: Annotated[Path | None, typer.Option(dir_okay=False, help="Write the open breaks here.")] = None,
     html: Annotated[Path | None, typer.Option(dir_okay=False, help="Write the whole report here.")] = None,
+    shard: Annotated[int | None, typer.Option(min=0, help="Only this one, instead of all.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Match the books, Stellar and the anchors. Exits 1 if a break is open, 3 if incomplete."""
     from corridor.errors import CorridorError
     from corridor.reconciling import formats, job
+    from corridor.reconciling.shards import reconcile_all
 
     statements = {name: Path(file) for name, _, file in (each.partition("=") for each in statement or ())}
     if len(statements) < len(statement or ()) or Path() in statements.values():
@@ -62,9 +64,16 @@ def reconcile(
             job.check_request(app.settings, after, as_of, statements)
         except CorridorError as error:
             raise typer.BadParameter(str(error)) from None
+        if html and shard is None and len(app.shards.all) > 1:
+            raise typer.BadParameter("a page shows one shard's books: give --shard", param_hint="--html")
         with _progress() as progress:
-            return await job.reconcile(
-                app, full=full, after=after, as_of=as_of, statements=statements, progress=progress
+            return await (reconcile_all if shard is None else job.reconcile)(
+                app.shards.all[0] if shard is None else app.shards.numbered(shard),
+                full=full,
+                after=after,
+                as_of=as_of,
+                statements=statements,
+                progress=progress,
             )
 
     with _failing_as_incomplete():
@@ -127,7 +136,17 @@ def runs(limit: Limit = 20, as_json: AsJson = False) -> None:
 
 
 def print_report(report: dict[str, Any]) -> None:
-    from corridor.reconciling.report import age
+    from corridor.reconciling.report import age, cover_columns
+
+    if "shards" in report:
+        for each in report["shards"]:
+            print(f"Shard {each['shard']}\n")
+            print_report(each)
+            print()
+        for cause in report["unreadable"]:
+            print(f"Not read: {cause}")
+        print(f"All shards: {report['status']}. Open breaks: {report['open_breaks']}")
+        return
 
     stated = report["ledger"]
     sections = {
@@ -137,7 +156,7 @@ def print_report(report: dict[str, Any]) -> None:
         ),
         "Cover": (
             report["cover"],
-            ["asset", "on_stellar", "at_anchors", "bridge_payable", "owed", "surplus"],
+            ["asset", *cover_columns(report)],
         ),
         "Holds and suspense, against what is open": (
             report["waiting"],

@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000)]
+Key = Annotated[str, typer.Option(help="Idempotency key: the same one never pays twice.")]
+Shard = Annotated[int, typer.Option(min=0, help="Where there are several.")]
 AssetCode = Annotated[str | None, typer.Option(help="Its code, if there are several.")]
 
 
@@ -37,12 +39,13 @@ def load_settings() -> "Settings":
     return loaded
 
 
-def with_corridor(action: Callable[["Corridor"], Awaitable[Result]]) -> Result:
+def with_corridor(action: Callable[["Corridor"], Awaitable[Result]], shard: int | None = None) -> Result:
+    """`shard` is for an action about one shard's own accounts. Any other finds its shard by itself."""
     from corridor.app import open_corridor
 
     async def opened() -> Result:
         async with open_corridor(load_settings()) as app:
-            return await action(app)
+            return await action(app if shard is None else app.shards.numbered(shard))
 
     return run(opened())
 

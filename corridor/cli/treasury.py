@@ -6,11 +6,10 @@ import typer
 
 from corridor.cli.deciding import Reason, User, decide
 from corridor.cli.printing import PAYMENT, TRAIL, print_list, print_record
-from corridor.cli.running import AsJson, AssetCode, Limit, group, with_corridor
+from corridor.cli.running import AsJson, AssetCode, Key, Limit, Shard, group, with_corridor
 
 commands = group("The treasury's own moves, and payments that Corridor could not place.")
 
-Key = Annotated[str, typer.Option(help="Idempotency key: the same one never pays twice.")]
 To = Annotated[str, typer.Option(metavar="ADDRESS", help="A Stellar address, G or M.")]
 Memo = Annotated[str | None, typer.Option(help="Needs --memo-type.")]
 MemoType = Annotated[str | None, typer.Option(help="text, id or hash (in hexadecimal).")]
@@ -18,11 +17,11 @@ Payment = Annotated[str, typer.Argument(help="Its id, or its transaction's hash.
 
 
 @commands.command()
-def show(limit: Limit = 100, as_json: AsJson = False) -> None:
+def show(limit: Limit = 100, shard: Shard = 0, as_json: AsJson = False) -> None:
     """Show the company's accounts, money in suspense, and payments that the books lack."""
     from corridor.treasury.views import show_treasury
 
-    treasury = with_corridor(lambda app: show_treasury(app, limit=limit))
+    treasury = with_corridor(lambda app: show_treasury(app, limit=limit), shard)
     print_record(
         treasury, as_json, balances=["account", "asset", "balance"], in_suspense=PAYMENT, unbooked=PAYMENT
     )
@@ -32,6 +31,7 @@ def show(limit: Limit = 100, as_json: AsJson = False) -> None:
 def moves(
     move_id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
     limit: Limit = 100,
+    shard: Shard = 0,
     as_json: AsJson = False,
 ) -> None:
     """List the moves, newest first, or show one."""
@@ -40,7 +40,7 @@ def moves(
     if move_id is not None:
         print_record(with_corridor(lambda app: get_move(app, move_id)), as_json, **TRAIL)
     else:
-        listed = with_corridor(lambda app: list_moves(app, limit=limit))
+        listed = with_corridor(lambda app: list_moves(app, limit=limit), shard)
         print_list(listed, as_json, ["id", "kind", "status", "asset", "amount", "to", "created_at"])
 
 
@@ -52,12 +52,19 @@ def top_up(
     asset: AssetCode = None,
     escrow: Annotated[bool, typer.Option("--escrow", help="Into the escrow instead.")] = False,
     user: User = None,
+    shard: Shard = 0,
     as_json: AsJson = False,
 ) -> None:
     """Pay the company's own money into the treasury."""
     from corridor.treasury.actions import TopUp
 
-    decide(TopUp(amount=amount, key=key, asset=asset, escrow=escrow), user, reason, as_json, **TRAIL)
+    decide(
+        TopUp(amount=amount, key=key, asset=asset, escrow=escrow, on_shard=shard),
+        user,
+        reason,
+        as_json,
+        **TRAIL,
+    )
 
 
 @commands.command()
@@ -72,6 +79,7 @@ def withdraw(
     memo: Memo = None,
     memo_type: MemoType = None,
     user: User = None,
+    shard: Shard = 0,
     as_json: AsJson = False,
 ) -> None:
     """Pay a customer's balance, or earned fees, to a Stellar address."""
@@ -80,7 +88,7 @@ def withdraw(
     if fees == (customer is not None):
         raise typer.BadParameter("give either --customer or --fees")
     payment: dict[str, Any] = {"amount": amount, "to": to, "key": key, "asset": asset}
-    payment |= {"memo": memo, "memo_type": memo_type}
+    payment |= {"memo": memo, "memo_type": memo_type, "on_shard": shard}
     action = WithdrawFees(**payment) if customer is None else Withdraw(customer=customer, **payment)
     decide(action, user, reason, as_json, **TRAIL)
 
@@ -95,12 +103,13 @@ def sweep(
     memo: Memo = None,
     memo_type: MemoType = None,
     user: User = None,
+    shard: Shard = 0,
     as_json: AsJson = False,
 ) -> None:
     """Pay out of the escrow what is owed for money that was spent beyond the bridge."""
     from corridor.treasury.actions import Sweep
 
-    action = Sweep(amount=amount, to=to, key=key, asset=asset, memo=memo, memo_type=memo_type)
+    action = Sweep(amount=amount, to=to, key=key, asset=asset, memo=memo, memo_type=memo_type, on_shard=shard)
     decide(action, user, reason, as_json, **TRAIL)
 
 
@@ -112,12 +121,19 @@ def return_(
     memo: Memo = None,
     memo_type: MemoType = None,
     user: User = None,
+    shard: Shard = 0,
     as_json: AsJson = False,
 ) -> None:
     """Send a deposit in suspense back to where it came from."""
     from corridor.treasury.actions import Return
 
-    decide(Return(payment=payment, key=key, memo=memo, memo_type=memo_type), user, reason, as_json, **TRAIL)
+    decide(
+        Return(payment=payment, key=key, memo=memo, memo_type=memo_type, on_shard=shard),
+        user,
+        reason,
+        as_json,
+        **TRAIL,
+    )
 
 
 @commands.command()

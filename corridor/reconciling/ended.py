@@ -50,6 +50,7 @@ _ENDED = """
     from reconciled_payouts r join payouts p using (id) join sagas s using (id)
 """
 _DUE = f"{_ENDED} where due and r.id > cast(:after as uuid) order by r.id limit :limit"
+_KNOWN = "select external_order from payouts where external_order = q #>> '{}'"
 _LISTED = f"""
     select listed, ended.* from unnest(cast(:orders as text[])) listed
     join payouts known on known.external_order = listed
@@ -100,12 +101,21 @@ async def take_statement(app: Corridor, anchor: str, statement: Statement, findi
                     answers.append(verdict | {"api_disagrees": payout.api_disagrees})
     async with app.database.begin() as connection:
         await query(connection, _ANSWERED, answers)
+    elsewhere = await _on_other_shards(app, orders)
     for order_id, rows in statement.items():
+        # An order that no shard knows is the first one's to report.
+        if order_id not in ours and (app.shard or f"{anchor}/{order_id}" in elsewhere):
+            continue
         source = f"{STATEMENT} {anchor}/{order_id}"
         if all(each.order.stage is not Stage.PENDING for each in rows):  # Else it may yet be completed.
             findings.read.add(source)
         findings.found += _odd_rows(source, rows, is_ours=order_id in ours)
     return {each["id"] for each in answers}
+
+
+async def _on_other_shards(app: Corridor, orders: list[str]) -> set[str]:
+    others = [app.shards.numbered(each) for each in range(1, len(app.shards.all)) if app.shard == 0]
+    return {order for each in others for order in await each.lookups.ask_many(_KNOWN, list(orders)) if order}
 
 
 async def ask_anchors(

@@ -6,7 +6,7 @@ from typing import TextIO
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from corridor.reconciling.report import Json, age
+from corridor.reconciling.report import Json, age, cover_columns
 from ledger.exports import spreadsheet_text
 
 _COLUMNS = [
@@ -40,7 +40,11 @@ def write_html(report: Json, out: TextIO) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"age": age, "time": lambda at: f"{at:%Y-%m-%d %H:%M:%S} UTC"}
+    pages.filters |= {
+        "age": age,
+        "cover_columns": cover_columns,
+        "time": lambda at: f"{at:%Y-%m-%d %H:%M:%S} UTC",
+    }
     out.writelines(pages.get_template("report.html").generate(report=report))
 
 

@@ -22,6 +22,7 @@ from corridor.database.connection import snapshot
 from corridor.errors import CorridorError
 from corridor.explaining import explain
 from corridor.reconciling import ended, report, waiting
+from corridor.reconciling.clearing import check_clearing
 from corridor.reconciling.report import Json
 from corridor.settings import Settings
 from ledger.seals import Seal, seal
@@ -73,6 +74,7 @@ async def reconcile(
         # A time that has not come yet is now.
         past = as_of if as_of and as_of < run.sealed.closed_at else None
         sections = await run.read_books(await run.read_network(past), past)
+        await check_clearing(app, run.findings)
         async with snapshot(app.database) as connection:
             sections |= await report.of_the_books(connection, after, as_of)
         return await run.conclude(sections, past)

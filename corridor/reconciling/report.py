@@ -55,7 +55,7 @@ def of_the_proof(at: LedgerHeader, proofs: Sequence[Proof], covers: Sequence[Cov
             for each in proofs
         ],
         "cover": [
-            row(each, each.asset, "on_stellar", "at_anchors", "bridge_payable", "owed", "surplus")
+            row(each, each.asset, "on_stellar", "at_anchors", "clearing", "bridge_payable", "owed", "surplus")
             for each in covers
         ],
     }
@@ -88,6 +88,12 @@ def details(findings: Findings, still_open: Sequence[Json], past: datetime | Non
             }
             listed.append(fields | money(each.asset, each.amount))
     return {"breaks": still_open, "ageing": _ageing(still_open), "items": listed, "item_counts": dict(counts)}
+
+
+def cover_columns(report: Json) -> list[str]:
+    """Without clearing where there is none, as with one shard."""
+    clearing = ["clearing"] if any(each["clearing"] != format_amount(0) for each in report["cover"]) else []
+    return ["on_stellar", "at_anchors", *clearing, "bridge_payable", "owed", "surplus"]
 
 
 def age(seconds: int) -> str:

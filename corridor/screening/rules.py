@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy.exc import IntegrityError
 
-from corridor.errors import CorridorError, NotFound
+from corridor.errors import CorridorError, unknown_customer
 from corridor.pauses import EVERYTHING
 from corridor.screening.settings import Limits
 from ledger import UNIT, Asset, format_amount
@@ -77,13 +77,16 @@ class Facts:
 
 async def facts_of(shard: "Corridor", spending: Spending) -> Facts:
     if (row := await shard.lookups.ask(_FACTS, spending)) is None:
-        raise _unknown(spending)
+        raise unknown_customer(spending.customer)
     return _read(shard, spending, row)
 
 
 async def facts_of_many(shard: "Corridor", spendings: Sequence[Spending]) -> list[Facts | CorridorError]:
     rows = await shard.lookups.ask_many(_FACTS, list(spendings))
-    return [_read(shard, it, row) if row else _unknown(it) for it, row in zip(spendings, rows, strict=True)]
+    return [
+        _read(shard, it, row) if row else unknown_customer(it.customer)
+        for it, row in zip(spendings, rows, strict=True)
+    ]
 
 
 def apply_rules(spending: Spending, facts: Facts) -> str | None:
@@ -170,7 +173,3 @@ def _read(shard: "Corridor", spending: Spending, row: list[Any]) -> Facts:
 
 def _first(own: int | None, usual: int | None) -> int | None:
     return usual if own is None else own
-
-
-def _unknown(spending: Spending) -> NotFound:
-    return NotFound(f"there is no customer {spending.customer!r}", code="unknown_customer")

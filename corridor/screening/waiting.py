@@ -9,7 +9,6 @@ from ledger.batching import Write
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
-    from corridor.operators.people import Vouched
 
 LIFE_DAYS = 7
 WAITING_FOR = "a person to approve it"
@@ -36,7 +35,7 @@ APPROVAL = """(
 )"""
 
 
-async def require_requester(shard: "Corridor", requester: "Vouched | None", cause: str) -> None:
+async def require_requester(shard: "Corridor", requester: object | None, cause: str) -> None:
     """Or else the one who asked could be the one who approves."""
     if requester is None and await shard.lookups.ask("exists (select from users)", None):
         raise NotAllowed(

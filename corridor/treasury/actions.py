@@ -15,16 +15,17 @@ from corridor.identities import source_id
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, commit, refusal
 from corridor.saga import SagaExists, Status, UnknownSaga
-from corridor.text import one_line
+from corridor.text import one_line, typed_id
 from corridor.treasury import strays
 from corridor.treasury.destinations import check_destination, typed_address, typed_memo
+from corridor.treasury.placed import OnShard
 from corridor.treasury.saga import RESERVE, TREASURY_MOVE, Move
 from corridor.treasury.views import get_move
 from ledger import XLM, Kind, parse_amount
 
 
 @dataclass(frozen=True, kw_only=True)
-class _MoveAction(Action):
+class _MoveAction(OnShard):
     key: str
 
     @abstractmethod
@@ -81,7 +82,7 @@ class _MoveAction(Action):
         return any(each.claimed_by is None for each in seen)
 
     def _saga_id(self, app: Corridor, move: Move) -> str:
-        return str(app.identities.saga_id(f"{move.reference} {self.key}"))
+        return str(app.identities.saga_id(f"{move.reference} {self.key} on {app.shard}"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,6 +213,9 @@ class CancelMove(Action):
 
     action = "treasury.cancel"
     move: str
+
+    async def shard(self, app: Corridor) -> Corridor:
+        return await app.shards.of_saga(typed_id(self.move, "the id of a treasury move"))
 
     async def prepare(self, app: Corridor) -> Self:
         move = await get_move(app, self.move)

@@ -12,6 +12,7 @@ from corridor.saga import Saga, Step, StepContext, StepFailed
 from corridor.steering import steered_by_bridge
 from corridor.treasury.destinations import check_destination
 from ledger import Account, Asset, Entry, Kind, format_amount
+from ledger.accounts import due_to
 from ledger.batching import Write
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Move:
     customer: str | None = None
     payment: str | None = None  # The stray one that is returned.
     payer: str | None = None
+    to_shard: int | None = None  # For a settlement.
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> Self:
@@ -74,7 +76,7 @@ async def reserve(step: MoveStep) -> None:
     step.book(_entry(step, "reserve", debit=_charged(move), credit=move.set_aside))
     if move.payment:
         step.write(claim_payment(move.payment, move.amount, "suspense", "returned", step.saga_id))
-    elif not move.customer:  # The ledger itself guards a customer's balance.
+    elif not move.customer and move.to_shard is None:  # The ledger itself guards a customer's balance.
         step.write(
             Write(_CHECK_FUNDS, {"account": move.charged_to, "asset": move.asset, "amount": move.amount})
         )
@@ -138,6 +140,8 @@ def _movement(step: MoveStep) -> Movement:
 def _charged(move: Move) -> Account:
     if move.charged_to is None:
         raise ValueError("a top-up sets nothing aside")
+    if move.to_shard is not None:
+        return due_to(move.to_shard, move.asset)
     return Account(move.charged_to, move.asset, move.customer or "")
 
 

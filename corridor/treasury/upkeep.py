@@ -10,15 +10,16 @@ from bridge.provisioning import is_following
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Json, commit
 from corridor.setting_types import http_url
 from corridor.setup import MOST_ACTIVE_CHANNELS, open_accounts
+from corridor.treasury.placed import OnShard
 from corridor.treasury.views import list_channels
 from ledger.batching import write_all
 
 
 @dataclass(frozen=True, kw_only=True)
-class SetChannels(Action):
+class SetChannels(OnShard):
     action = "channels.set"
     count: int
 
@@ -35,7 +36,7 @@ class SetChannels(Action):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TopUpChannels(Action):
+class TopUpChannels(OnShard):
     action = "channels.top_up"
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
@@ -45,7 +46,7 @@ class TopUpChannels(Action):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RepairNetwork(Action):
+class RepairNetwork(OnShard):
     action = "network.repair"
     archive: str | None = None  # A Horizon with more history.
 

@@ -69,7 +69,7 @@ async def show_treasury(app: Corridor, *, limit: int = 100) -> Json:
 
 async def get_move(app: Corridor, move_id: str) -> Json:
     move_id = typed_id(move_id, "the id of a treasury move")
-    async with snapshot(app.database) as connection:
+    async with snapshot((await app.shards.of_saga(move_id)).database) as connection:
         saga = (await view_sagas(connection, [move_id])).get(move_id)
         if saga is None or saga.kind != TREASURY_MOVE.kind:
             raise NotFound(f"there is no treasury move {move_id}")

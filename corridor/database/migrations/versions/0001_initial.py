@@ -5,7 +5,8 @@ from importlib.resources import files
 from alembic import op
 from sqlalchemy import text
 
-from corridor.saga.states import TRANSITIONS
+from corridor.saga import states as sagas
+from corridor.transfers import states as transfers
 
 revision = "0001"
 down_revision = None
@@ -21,6 +22,7 @@ _PACKAGES = (
     "corridor.treasury",
     "corridor.reconciling",
     "corridor.screening",
+    "corridor.transfers",
     "corridor.api",
     "corridor.webhooks",
     "corridor.batches",
@@ -34,11 +36,12 @@ def upgrade() -> None:
     for package in _PACKAGES:
         sql = files(package).joinpath("schema.sql").read_text(encoding="utf-8")
         connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
-    connection.execute(
-        text("insert into saga_transitions values (:before, :after)"),
-        [
-            {"before": before.value, "after": after.value}
-            for before in TRANSITIONS
-            for after in TRANSITIONS[before]
-        ],
-    )
+    for table, moves in (("saga", sagas.TRANSITIONS), ("transfer", transfers.TRANSITIONS)):
+        connection.execute(
+            text(f"insert into {table}_transitions values (:before, :after)"),
+            [
+                {"before": before.value, "after": each.value}
+                for before, after in moves.items()
+                for each in after
+            ],
+        )

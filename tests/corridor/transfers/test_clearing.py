@@ -1,0 +1,107 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+from pydantic import SecretStr
+
+from corridor.reconciling.shards import reconcile_all
+from corridor.screening.actions import Freeze
+from corridor.transfers.mending import Recredit
+from corridor.transfers.settling import Settle, keep_settling, list_shards, settle_if_short
+from corridor.worker import work
+from ledger import Kind
+from tests.corridor.transfers.test_saga import available, finish, start
+from tests.waiting import until
+
+
+async def nets(world):
+    return [each["net"].partition(".")[0] for each in await list_shards(world.app)]
+
+
+async def treasuries(world):
+    accounts = (each.rails.bridge.treasury for each in world.app.shards.all)
+    return [(await world.stellar.balance(each, "USDC")).partition(".")[0] for each in accounts]
+
+
+async def breaks(world):
+    for shard in world.app.shards.all:
+        await shard.rails.bridge.follower.catch_up()
+    report = await reconcile_all(world.app)
+    assert report["unreadable"] == []
+    return report["breaks"]
+
+
+@asynccontextmanager
+async def backup_of_shard(world, new_database, number):
+    database = world.app.shards.all[number].database
+    async with world.shard_down(number):
+        await database.dispose()
+        backup = world.cleanup.enter_context(new_database(template=database.url.database))
+    shards, url = world.app.settings.shards, SecretStr(backup)
+    yield
+    await world.reopen(
+        **{"shards": {1: shards[1].model_copy(update={"database_url": url})}}
+        if number
+        else {"database_url": url}
+    )
+
+
+async def test_the_net_is_settled_by_command_once(sharded):
+    await finish(sharded, await start(sharded, "300"))
+    await finish(sharded, await start(sharded, "100", "globex", "acme"))
+    assert (await nets(sharded), await breaks(sharded)) == (["-200", "200"], [])
+    results = await asyncio.gather(*(sharded.decide(Settle()) for _ in range(3)))
+    (move,) = (move for each in results for move in each["moves"])
+    assert await breaks(sharded) == []
+    await sharded.run(move["id"])
+    assert (await sharded.decide(Settle()))["moves"] == []
+    assert (await nets(sharded), await treasuries(sharded)) == (["0", "0"], ["4800", "5200"])
+    await sharded.reopen(reconcile_in_flight_seconds=1e-6)
+    assert (await breaks(sharded), await sharded.booked(Kind.CAPITAL, shard=1)) == ([], "0.0000000")
+
+
+async def test_a_shard_that_runs_short_is_paid_what_it_is_owed(sharded):
+    await finish(sharded, await start(sharded, "3000"))
+    await settle_if_short(sharded.app)
+    assert await sharded.sql("select count(*) from settlements") == [(0,)]
+    payout_id = await sharded.create(customer="globex", amount="7000")
+    sharded.start(keep_settling(sharded.app))
+    sharded.start(work(sharded.app))
+    await until(lambda: sharded.payout(payout_id), lambda payout: payout["outcome"] == "delivered")
+    assert (await treasuries(sharded), await breaks(sharded)) == (["2000", "1000"], [])
+
+
+async def test_transfers_under_way_are_no_breaks(sharded):
+    async def keep_transferring():
+        while True:
+            started = [await start(sharded, "1") for _ in range(5)]
+            await asyncio.gather(*(finish(sharded, each) for each in started))
+
+    transferring = sharded.start(keep_transferring())
+    assert [await breaks(sharded) for _ in range(4)] == [[]] * 4
+    assert not transferring.done()
+
+
+async def test_a_credit_that_a_restore_lost_is_found_and_put_back(sharded, new_database):
+    async with backup_of_shard(sharded, new_database, 1):
+        lost = await finish(sharded, await start(sharded))
+    (found,) = await breaks(sharded)
+    assert (found["kind"], f"transfer recredit {lost['id']}" in found["action"]) == ("clearing_differs", True)
+    for _ in range(2):
+        await sharded.decide(Recredit(transfer=lost["id"]))
+    assert (await breaks(sharded), await available(sharded)) == ([], ["4900.0000000", "5100.0000000"])
+
+
+async def test_a_debit_and_a_settlement_that_a_restore_lost_are_made_good(sharded, new_database):
+    await sharded.reopen(envelope_seconds=3)
+    async with backup_of_shard(sharded, new_database, 0):
+        lost = await finish(sharded, await start(sharded, key="k"))
+        await sharded.run((await sharded.decide(Settle()))["moves"][0]["id"])
+    await sharded.app.rails.bridge.follower.catch_up()
+    await settle_if_short(sharded.app)
+    await sharded.work()
+    (found,) = await until(lambda: breaks(sharded), lambda found: len(found) == 1)
+    assert f"has credited transfer {lost['id']}" in found["cause"]
+    await sharded.decide(Freeze(customer="acme"))
+    assert (await finish(sharded, await start(sharded, key="k")))["state"] == "COMPLETED"
+    assert (await breaks(sharded), await available(sharded)) == ([], ["4900.0000000", "5100.0000000"])
+    assert (await nets(sharded), await treasuries(sharded)) == (["0", "0"], ["4900", "5100"])
