@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Path, Query
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from corridor.api.guard import App, Cursor, Limit, resource
-from corridor.api.shapes import PageOf
+from corridor.api.shapes import Moment, PageOf
 from corridor.webhooks.feed import FILTERS, Wanted, follow_events, get_event
 
 routes = resource("events")
@@ -42,8 +42,8 @@ async def list_events(
     app: App,
     type: Annotated[list[Filter] | None, Query(description="May be repeated.")] = None,
     subject: Annotated[str | None, Query(description="The id of a payout, transfer or batch.")] = None,
-    since: Annotated[AwareDatetime | None, Query(description="Published at this time or later.")] = None,
-    until: Annotated[AwareDatetime | None, Query(description="Published at this time or earlier.")] = None,
+    since: Annotated[Moment | None, Query(description="Published at this time or later.")] = None,
+    until: Annotated[Moment | None, Query(description="Published at this time or earlier.")] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Any:

@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Path
-from pydantic import AwareDatetime, BaseModel, Field, StrictBool, StrictInt
+from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from corridor.api.events import EVENT_ID, PAYOUT_ID, Filter
 from corridor.api.guard import App, Cursor, Key, Limit, resource
-from corridor.api.shapes import Body, PageOf, only_if_any
+from corridor.api.shapes import Body, Moment, PageOf, only_if_any
 from corridor.paging import Page
 from corridor.webhooks import actions, endpoints, views
 
@@ -45,7 +45,7 @@ class Rotation(Body):
 
 
 class FailedSince(Body):
-    since: AwareDatetime = Field(examples=["2027-01-31T18:00:00Z"], description="Of the event's publication.")
+    since: Moment = Field(examples=["2027-01-31T18:00:00Z"], description="Of the event's publication.")
 
 
 class Endpoint(BaseModel):
@@ -93,7 +93,7 @@ class Requeued(BaseModel):
 @routes.post("/webhooks", status_code=201, response_model=EndpointWithSecret)
 async def create_webhook(app: App, key: Key, body: NewEndpoint) -> Any:
     """It gets the events that happen from now on."""
-    return await actions.CreateEndpoint(**dict(body)).by_key(app, key.name, key.person)
+    return await actions.CreateEndpoint(**dict(body)).by_key(app, key.vouches_for)
 
 
 @routes.get("/webhooks", response_model=PageOf[Endpoint])
@@ -109,26 +109,24 @@ async def show_webhook(app: App, id: EndpointId) -> Any:
 
 @routes.patch("/webhooks/{id}", response_model=Endpoint)
 async def change_webhook(app: App, key: Key, id: EndpointId, body: EndpointChange) -> Any:
-    return await actions.ChangeEndpoint(id=id, **dict(body)).by_key(app, key.name, key.person)
+    return await actions.ChangeEndpoint(id=id, **dict(body)).by_key(app, key.vouches_for)
 
 
 @routes.delete("/webhooks/{id}", response_model=DeletedEndpoint)
 async def delete_webhook(app: App, key: Key, id: EndpointId) -> Any:
     """Its deliveries go with it. The events stay."""
-    return await actions.DeleteEndpoint(id=id).by_key(app, key.name, key.person)
+    return await actions.DeleteEndpoint(id=id).by_key(app, key.vouches_for)
 
 
 @routes.post("/webhooks/{id}/rotate", response_model=EndpointWithSecret)
 async def rotate_webhook_secret(app: App, key: Key, id: EndpointId, body: Rotation | None = None) -> Any:
-    return await actions.RotateSecret(id=id, **dict(body or {})).by_key(app, key.name, key.person)
+    return await actions.RotateSecret(id=id, **dict(body or {})).by_key(app, key.vouches_for)
 
 
 @routes.post("/webhooks/{id}/redeliver", response_model=Requeued)
 async def redeliver_failed(app: App, key: Key, id: EndpointId, body: FailedSince) -> Any:
     """Queue again the deliveries that have run out of retries."""
-    return await actions.RedeliverFailed(id=id, since=body.since.isoformat()).by_key(
-        app, key.name, key.person
-    )
+    return await actions.RedeliverFailed(id=id, since=body.since.isoformat()).by_key(app, key.vouches_for)
 
 
 @routes.get("/webhooks/{id}/deliveries", response_model=PageOf[Delivery])
@@ -147,4 +145,4 @@ async def show_delivery(app: App, id: DeliveryId) -> Any:
 @routes.post("/webhook-deliveries/{id}/redeliver", response_model=Delivery)
 async def redeliver(app: App, key: Key, id: DeliveryId) -> Any:
     """Send it now, whatever became of it, with all its retries again."""
-    return await actions.Redeliver(delivery=id).by_key(app, key.name, key.person)
+    return await actions.Redeliver(delivery=id).by_key(app, key.vouches_for)

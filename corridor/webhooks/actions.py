@@ -11,8 +11,9 @@ from yarl import URL
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
+from corridor.operators.copies import spread_users
 from corridor.operators.decisions import Action, Json, commit
-from corridor.shards import QUICK_SECONDS
+from corridor.operators.people import Vouched
 from corridor.webhooks.endpoints import among, get_endpoint, save, secret_of, shown
 from corridor.webhooks.feed import filters_of, in_range, run_alone
 from corridor.webhooks.targets import Targets
@@ -40,12 +41,12 @@ class WebhookAction(Action):
 
     async def shard(self, app: Corridor) -> Corridor:
         """The same for everybody, so that two changes at once take turns."""
-        await app.shards.ask_all(lambda shard: run_alone(shard, "select 1"), seconds=QUICK_SECONDS)
         return app.shards.any_from(app.shards.all[0])
 
-    async def by_key(self, app: Corridor, key: str, person: str | None) -> Json:
+    async def by_key(self, app: Corridor, who: Vouched) -> Json:
         """Its scope is all that a key needs for these, even if it is nobody's."""
-        decision = Decision(self.action, f"asked for with the key {key}", person)
+        await spread_users(app)  # The audit log names a user, and this finds out which shards are down.
+        decision = Decision(self.action, "asked for through the API", who.name, via=who.via)
         return await self.carry_out(await self.shard(app), decision)
 
 

@@ -16,7 +16,7 @@ from corridor.text import typed_id
 _PAYOUT = ("delivered", "refused", "cancelled", "refunded", "written_off", "returned")
 TYPES = (
     *(f"payout.{each}" for each in (*_PAYOUT, "needs_info", "needs_approval")),
-    *(f"transfer.{each}" for each in ("completed", "aborted", "compensated")),
+    *(f"transfer.{each}" for each in ("completed", "aborted", "compensated", "needs_approval")),
     "batch.completed",
 )
 FILTERS = ("*", *dict.fromkeys(f"{each.partition('.')[0]}.*" for each in TYPES), *TYPES)
