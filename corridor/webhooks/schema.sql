@@ -7,7 +7,8 @@ alter table events
     -- Its place in the feed: unique and rising. A time, since a count would repeat after a restore.
     add column published_at timestamptz,
     set (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000);
-create index events_unpublished on events (id) where published_at is null;
+-- On an expression, so that no plan can take the primary key for it and read all that is published.
+create index events_unpublished on events ((id + 0)) where published_at is null;
 create index events_by_public_id on events (public_id) where public_id is not null;
 create index events_in_feed on events (type, published_at) where published_at is not null;
 
@@ -78,7 +79,7 @@ declare
     published integer;
     seen text[];
 begin
-    perform from events where published_at is null order by id limit 1;
+    perform from events where published_at is null order by id + 0 limit 1;
     if not found then
         return 0;
     end if;
@@ -89,7 +90,7 @@ begin
         select id, row_number() over (order by id) as place,
                row_number() over (partition by saga_id order by id)
                + (select coalesce(max(sequence), 0) from events where saga_id = fresh.saga_id) as sequence
-        from (select id, saga_id from events where published_at is null order by id limit most) fresh
+        from (select id, saga_id from events where published_at is null order by id + 0 limit most) fresh
     ), done as (
         update events e
         set sequence = n.sequence, public_id = event_id(e, n.sequence),

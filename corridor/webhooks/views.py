@@ -20,7 +20,12 @@ _SELECT = """
     join webhook_endpoints w on w.id = d.endpoint_id and w.deleted_at is null
 """
 _ONE = _SELECT.format(deliveries="webhook_deliveries") + "where d.id = :id"
-_ABOUT = _SELECT.format(deliveries="webhook_deliveries") + "where e.saga_id = :subject order by d.id"
+_OF_SUBJECT = """(
+    select * from webhook_deliveries
+    where event_id = any(array(select id from events where saga_id = :subject))
+    offset 0  -- Keeps the planner from beginning with all of an endpoint's.
+)"""
+_ABOUT = _SELECT.format(deliveries=_OF_SUBJECT) + "order by d.id"
 _NEWEST = """(
     select some_of.* from unnest(cast(:statuses as text[])) wanted, lateral (
         select * from webhook_deliveries
