@@ -112,7 +112,7 @@ class Copier:
                 for start in range(0, count, _AT_A_TIME):
                     await self._run(self._insert(table, originals, start))
                 await self._run(*indexes)
-        await self._run(*foreign_keys, "drop table copies, owners", "vacuum analyze")
+        await self._run(*foreign_keys, "drop table copies, owners")
 
     async def _backdate_the_books(self, days: int) -> None:
         """An account's history grows only at its end, so what it has must come before the copies."""

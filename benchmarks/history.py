@@ -16,17 +16,21 @@ from typing import Any
 
 import psycopg
 import uvloop
+from starlette.responses import Response
 
 import ledger
 from benchmarks.copying import Copier, Original
 from corridor import logs
+from corridor.api.serving import serving
 from corridor.app import Corridor
 from corridor.customers import create_customer
 from corridor.identities import source_id
+from corridor.operators.decisions import decide
 from corridor.payouts.cancelling import cancel_payout
 from corridor.payouts.creation import PayoutRequest, create_payout
 from corridor.sandbox.home import sandbox_home
 from corridor.testnet import fund_customer
+from corridor.webhooks.actions import CreateEndpoint
 from corridor.worker import work
 from ledger import UNIT, Account, Entry, Kind
 
@@ -54,6 +58,13 @@ _MIX = [
     *[("mxn", "10", "Test Fail", 0)] * 5,
 ]
 _LEFT_PENDING = 5
+# These name their event by its number, so they are not among the rows that mention a payout.
+_DELIVERIES = """
+    insert into webhook_deliveries (event_id, endpoint_id, created_at, attempted_at, due_at, status, attempts)
+    select e.id, d.endpoint_id, e.published_at, e.published_at, null, d.status, d.attempts
+    from events e, (select * from webhook_deliveries where status = 'delivered' limit 1) d
+    where e.published_at > now() - make_interval(days => %s) on conflict do nothing
+"""
 
 
 @asynccontextmanager
@@ -100,6 +111,8 @@ async def _fill(app: Corridor, payouts: int) -> None:
         await copier.copy(
             originals, _copies(app, originals, list(shares.values()), payouts, spacing), DAYS + 1
         )
+        await connection.execute(_DELIVERIES, [app.settings.webhooks.keep_days])
+        await connection.execute("vacuum analyze")
 
 
 async def _pay_originals(app: Corridor) -> dict[str, int]:
@@ -118,7 +131,9 @@ async def _pay_originals(app: Corridor) -> dict[str, int]:
             await cancel_payout(app, payout)
         if share:
             shares[payout] = share
-    await work(app, until_idle=True)
+    async with serving(Response()) as url:
+        await decide(app, None, CreateEndpoint(url=url), "a benchmark")
+        await work(app, until_idle=True)
     for number in range(_LEFT_PENDING):
         await create(len(_MIX) + number, "mxn", "10", _PAID)
     return shares

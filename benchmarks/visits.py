@@ -17,7 +17,9 @@ Visits = dict[str, str]  # A name, and its path and query in this home.
 _PAGE = 20  # Few enough that a short history fills a page too.
 _EXAMPLES = """
     select p.id::text as payout, key, p.created_at, input ->> 'reference' as reference,
-           (select id::text from sagas where status = 'manual_review' limit 1) as review
+           (select id::text from sagas where status = 'manual_review' limit 1) as review,
+           (select id::text from webhook_endpoints limit 1) as endpoint,
+           (select public_id::text from events where saga_id = p.id limit 1) as event
     from payouts p join sagas using (id)
     where outcome = 'delivered' and route = 'mxn' and p.created_at < now() - interval '60 days'
     order by p.created_at desc limit 1
@@ -47,9 +49,10 @@ async def api_visits(app: Corridor, http: aiohttp.ClientSession) -> Visits:
         "key": {"{old}": example.key, "{unknown}": "unknown"},
         "type": {"payout.delivered": "payout.delivered", "{none}": "payout.returned"},
         "subject": {"{old}": example.payout},
-        **dict.fromkeys(("after", "until", "as_of"), long_ago),
+        **dict.fromkeys(("after", "since", "until", "as_of"), long_ago),
     }
     named = {"customers": CUSTOMERS[0], "payouts": example.payout, "reviews": example.review}
+    named |= {"webhooks": example.endpoint, "events": example.event}
 
     visits = {}
     for template, operations in described["paths"].items():

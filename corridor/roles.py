@@ -12,11 +12,11 @@ from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.text import one_line
 
-_READ_ONLY = {"corridor_version", "installation", "saga_transitions", "ledger_accounts"}
+_READ_ONLY = {"corridor_version", "installation", "ledger_accounts"}  # And each table of allowed transitions.
 # What has been paid is known by these, so none of their rows may go.
 _NO_DELETE = {"sagas", "saga_steps", "payouts", "payout_evidence", "payout_volumes", "movements", "envelopes"}
 _NO_DELETE |= {"stellar_payments", "customers", "users", "proposals", "approvals", "api_keys"}
-_NO_DELETE |= {"reconciliation_runs", "reconciliation_breaks"}
+_NO_DELETE |= {"transfers", "settlements", "events", "reconciliation_runs", "reconciliation_breaks"}
 _ALSO = {
     "ledger_seals": {"update"},  # Locking the table takes this. Its trigger still refuses every update.
     **{f"reconciliation_{each}": {"truncate"} for each in ("lines", "accounts", "progress")},
@@ -131,7 +131,8 @@ async def _grant(connection: AsyncConnection, role: str) -> dict[str, list[str]]
 
 
 def _needed(table: Any) -> set[str]:
-    writes = set() if table.name in _READ_ONLY else set(table.unguarded)
+    is_read_only = table.name in _READ_ONLY or table.name.endswith("_transitions")
+    writes = set() if is_read_only else set(table.unguarded)
     if table.name in _NO_DELETE:
         writes.discard("delete")
     return {"select", *writes, *_ALSO.get(table.name, ())}

@@ -118,6 +118,13 @@ groups:
         annotations:
           summary: "Shard {{ $labels.shard }} is {{ $value | humanizeDuration }} behind Stellar"
           runbook: docs/runbook.md#the-network-is-not-being-followed
+      - alert: WebhooksLate
+        expr: max by (shard) (corridor_webhooks_pending_age_seconds) > 3600
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A webhook from shard {{ $labels.shard }} has not arrived in {{ $value | humanizeDuration }}"
+          runbook: docs/runbook.md#webhooks-are-not-arriving
       - alert: ApiFailing
         expr: >
           sum(rate(corridor_request_seconds_count{status=~"5.."}[5m]))

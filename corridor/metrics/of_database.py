@@ -33,6 +33,8 @@ MEANINGS = {
     "payout_amount": "What the payouts that now have each outcome come to.",
     "queue_depth": "Sagas that are due, and that no worker has taken.",
     "queue_age_seconds": "How long the oldest of those has been due.",
+    "webhooks_pending": "Deliveries to enabled endpoints that are still to be made, or to be tried again.",
+    "webhooks_pending_age_seconds": "The age of the oldest of those.",
     "channels": "Channel accounts, busy or free.",
     "follower_lag_seconds": "The age of the latest ledger that has been read.",
     "balance": "What the accounts of each kind hold or owe, by the books.",
@@ -86,6 +88,8 @@ def _of_shard(app: Corridor, shard: Json) -> Iterator[Sample]:
     yield "payouts_pending_age_seconds", shard["oldest_pending"]["age_seconds"], {}
     yield "queue_depth", shard["queue"]["due"], {}
     yield "queue_age_seconds", shard["queue"]["age_seconds"], {}
+    yield "webhooks_pending", shard["webhooks"]["count"], {}
+    yield "webhooks_pending_age_seconds", shard["webhooks"]["age_seconds"], {}
     for state, count in shard["channels"].items():
         yield "channels", count, {"state": state}
     if shard["follower"]:

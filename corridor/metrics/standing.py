@@ -39,6 +39,19 @@ _PARTS = {
     "oldest_pending": """
         select json_build_object('since', min(created_at)) from payouts where outcome = 'pending'
     """,
+    "webhooks": """
+        select json_build_object('count', coalesce(sum(pending), 0), 'since', min(since))
+        from webhook_endpoints w, lateral (
+            select count(*) as pending from (
+                select from webhook_deliveries where endpoint_id = w.id and due_at is not null
+                limit cast(:most as bigint)
+            ) some_pending
+        ) depth, lateral (
+            select min(created_at) as since from webhook_deliveries
+            where endpoint_id = w.id and status = 'pending'
+        ) oldest
+        where w.deleted_at is null and w.enabled
+    """,
     "channels": """
         select json_build_object('busy', count(movement), 'free', count(*) - count(movement))
         from channels where status = 'active' or movement is not null
@@ -62,7 +75,7 @@ _PARTS = {
     "workers": f"select count(*) from workers where {IS_ALIVE}",
 }
 _STANDING = "select now(), " + ", ".join(f"({sql}) as {name}" for name, sql in _PARTS.items())
-_MERGED = (*WAITING, "queue", "oldest_pending", "channels")
+_MERGED = (*WAITING, "queue", "oldest_pending", "webhooks", "channels")
 _TIMES = ("since", "ended_at", "paused_at")
 _VERDICTS = ("clean", "incomplete", "breaks")  # From best to worst.
 
@@ -71,7 +84,8 @@ async def standing(app: Corridor, *, most_counted: int | None = MOST_COUNTED) ->
     """The whole company's figures, with each shard's own under `shards`.
 
     `queue`: `pending` payouts; sagas that are `due` for a worker, and `more` if counting them was cut short.
-    Each of `WAITING` has a `count`. They, `queue` and `oldest_pending` have `since` and `age_seconds`.
+    `webhooks` that are pending, and each of `WAITING`, have a `count`.
+    They, `queue` and `oldest_pending` have `since` and `age_seconds`.
     `follower` and `reconciliation` are the worst shard's, and None if one has had none yet.
     """
     answers = await rows_by_shard(app, _STANDING, life=LIFE, most=most_counted)

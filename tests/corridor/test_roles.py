@@ -8,14 +8,18 @@ import psycopg
 import pytest
 from pydantic import SecretStr
 from sqlalchemy import make_url
+from starlette.responses import Response
 
+from corridor.api.serving import serving
 from corridor.doctor import _role, examine
 from corridor.errors import CorridorError, NotAllowed
+from corridor.metrics.standing import standing
 from corridor.operators.people import Credentials, hash_password, sign_in
 from corridor.operators.users import AddUser
 from corridor.reconciling.job import reconcile
 from corridor.roles import grant
 from corridor.settings import PUBLIC_NETWORK
+from corridor.webhooks.actions import CreateEndpoint
 from tests.api import serve
 from tests.corridor.batches.files import CLABE, file_of, line
 
@@ -32,6 +36,7 @@ FORBIDDEN = [
     "update audit_log set reason = 'other'",
     "insert into saga_transitions values ('completed', 'running')",
     "update saga_transitions set to_status = 'running'",
+    "insert into transfer_transitions values ('COMPLETED', 'STARTED')",
     "update ledger_accounts set balance = 0",
     "insert into ledger_accounts (kind, owner, asset) values ('available', 'x', 'XLM')",
     "update installation set second_person = false",
@@ -79,6 +84,7 @@ async def become(world, role, database_url):
 async def test_the_role_runs_everything(world, role, database_url):
     await become(world, role, database_url)
     await world.customer("globex", "500")
+    await world.decide(CreateEndpoint(url=await world.cleanup.enter_async_context(serving(Response()))))
     ids = [
         await world.create(customer="globex"),
         await world.create("ngn"),
@@ -99,10 +105,28 @@ async def test_the_role_runs_everything(world, role, database_url):
     assert (await api.post("/v1/payouts", body, once="one")).status == 201
     await world.work()
     assert len(await api.everything("/v1/payouts", customer="acme", outcome="delivered")) == 4
+    assert await world.sql("select distinct status from webhook_deliveries") == [("delivered",)]
     assert b'corridor_shard_up{shard="0"} 1.0' in (await api.get("/metrics")).body
     checks = {each.name: each for each in await examine(world.app.settings)}
     assert [each for each in checks.values() if not each.ok] == []
     assert checks["role"].detail.endswith("has only what it needs")
+
+
+async def test_the_role_is_granted_on_every_shard_and_transfers_between_them(sharded, role):
+    await grant(sharded.app, role)
+    first, second = (SecretStr(as_role(each.database.url, role)) for each in sharded.app.shards.all)
+    shard = sharded.app.settings.shards[1].model_copy(update={"database_url": second})
+    await sharded.reopen(database_url=first, shards={1: shard})
+    api = await serve(sharded)
+    body = {"from": "acme", "to": "globex", "amount": "40"}
+    assert (await api.post("/v1/transfers", body, once="one")).status == 201
+    await sharded.work()
+    assert [float((await sharded.funds(each))[0]) for each in ("acme", "globex")] == [4960, 5040]
+    covers = [each["cover"][0] for each in (await standing(sharded.app))["shards"]]
+    assert [(float(each["owed"]), float(each["surplus"])) for each in covers] == [
+        (4960, float(covers[1]["surplus"])),
+        (5040, float(covers[0]["surplus"])),
+    ]
 
 
 async def test_the_role_cannot_get_round_the_guards(world, role, database_url):

@@ -4,8 +4,10 @@ from datetime import timedelta
 
 import pytest
 from sqlalchemy import text
+from starlette.responses import Response
 
 from anchors import Unavailable
+from corridor.api.serving import serving
 from corridor.doctor import examine
 from corridor.errors import CorridorError
 from corridor.metrics import heartbeats
@@ -17,6 +19,7 @@ from corridor.metrics.standing import standing
 from corridor.metrics.volumes import volumes
 from corridor.operators.pausing import Pause
 from corridor.reconciling.job import reconcile
+from corridor.webhooks.actions import CreateEndpoint
 from corridor.worker import work
 from ledger import UNIT
 from tests.corridor.metrics.outages import let_in
@@ -94,6 +97,17 @@ async def test_standing_says_what_waits_and_whether_customers_are_covered(world)
     now = await standing(world.app)
     assert (now["reconciliation"]["run"], now["reviews"]["count"]) == (run["run"], 0)
     assert float(now["cover"][0]["surplus"]) == float(cover["surplus"]) - 100
+
+
+async def test_the_webhook_backlog_is_what_enabled_endpoints_have_not_taken(world):
+    url = await world.cleanup.enter_async_context(serving(Response(status_code=500)))
+    await world.decide(CreateEndpoint(url=url, types=["payout.delivered"]))
+    await world.create()
+    await world.work()
+    backlog = (await standing(world.app))["webhooks"]
+    assert (backlog["count"], backlog["age_seconds"] > 0) == (1, True)
+    await world.sql("update webhook_endpoints set enabled = false")
+    assert (await standing(world.app))["webhooks"] == {"count": 0, "since": None, "age_seconds": 0}
 
 
 async def test_workers_report_themselves_and_their_anchors_until_they_stop_or_die(world, monkeypatch):
