@@ -1,9 +1,9 @@
 """Callbacks, which SEP-6, SEP-12 and SEP-31 sign alike. One only prompts a poll, so a repeat does no harm."""
 
 import re
-import time
 from base64 import b64decode
 from collections.abc import Mapping
+from datetime import datetime
 
 from pydantic import ValidationError
 from stellar_sdk import Keypair
@@ -25,7 +25,9 @@ class _Callback(Model):
     transaction: _About
 
 
-def order_in(signing_key: str, host: str, headers: Mapping[str, str], body: bytes) -> str | None:
+def order_in(
+    signing_key: str, host: str, headers: Mapping[str, str], body: bytes, now: datetime
+) -> str | None:
     """`host` is that of the URL which the anchor was given, with its port if it has one."""
     if len(body) > MOST_BYTES:
         raise Refused(f"the callback is longer than {MOST_BYTES} bytes")
@@ -33,7 +35,7 @@ def order_in(signing_key: str, host: str, headers: Mapping[str, str], body: byte
     found = _SIGNATURE.fullmatch((named.get("signature") or named.get("x-stellar-signature", "")).strip())
     if found is None:
         raise Refused("the callback has no signature that can be read")
-    if abs(time.time() - int(found[1])) > _MOST_SECONDS:
+    if abs(now.timestamp() - int(found[1])) > _MOST_SECONDS:
         raise Refused("the callback was not signed in the last two minutes")
     try:
         Keypair.from_public_key(signing_key).verify(

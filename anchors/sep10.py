@@ -7,12 +7,12 @@ from typing import Any
 from weakref import WeakSet
 
 from pydantic import Field
-from stellar_sdk import ManageData, MuxedAccount, StrKey, TransactionEnvelope
+from stellar_sdk import MuxedAccount, StrKey, TransactionEnvelope
 from stellar_sdk.decorated_signature import DecoratedSignature
-from stellar_sdk.sep.stellar_web_authentication import read_challenge_transaction
 from yarl import URL
 
 from anchors.cached import Cached
+from anchors.challenges import check_challenge
 from anchors.interface import AnchorError, Refused
 from anchors.sep1 import Endpoints, discover
 from anchors.transport import Reply, Transport
@@ -60,6 +60,7 @@ class Login:
         orders_key: str,
     ) -> None:
         self._transport = transport
+        self.now = transport.now
         self.identity = identity
         self._home_domain = home_domain
         self._endpoints = Cached(
@@ -112,7 +113,20 @@ class Login:
         if memo is not None:
             asked["memo"] = str(memo)
         challenge = (await send("logging in", "GET", endpoints.login, params=asked)).read(_Challenge)
-        envelope = check_challenge(challenge.transaction, endpoints, self._home_domain, identity, member)
+        try:
+            envelope = TransactionEnvelope.from_xdr(challenge.transaction, identity.network_passphrase)
+            check_challenge(
+                envelope,
+                signing_key=endpoints.signing_key,
+                home_domain=self._home_domain,
+                login_domain=endpoints.login.host_port_subcomponent or "",
+                account=account,
+                memo=memo,
+                now=self.now(),
+            )
+        except Exception as error:  # Malformed XDR comes out as any of a dozen types.
+            refusal = f"the login challenge from {self._home_domain} was not signed"
+            raise Refused(f"{refusal}: {printable(str(error))}") from error
         hint = StrKey.decode_ed25519_public_key(identity.account)[-4:]
         envelope.signatures.append(
             DecoratedSignature(hint, await identity.sign(identity.account, envelope.hash()))
@@ -125,30 +139,3 @@ def _subject(identity: Identity, member: Member | None) -> tuple[str, int | None
     if member and member.muxed:
         return MuxedAccount(identity.account, member.id).universal_account_id, None
     return identity.account, member.id if member else None
-
-
-def check_challenge(
-    xdr: str, endpoints: Endpoints, home_domain: str, identity: Identity, member: Member | None
-) -> TransactionEnvelope:
-    """The treasury's key signs this, so anything but a well-formed challenge for us is refused."""
-    refusal = f"the login challenge from {home_domain} was not signed"
-    network = identity.network_passphrase
-    try:
-        operations = TransactionEnvelope.from_xdr(xdr, network).transaction.operations
-        data = {each.data_name: each.data_value for each in operations if isinstance(each, ManageData)}
-        # Cowrie names its home domain where the login server belongs. Both are the anchor's own.
-        at_home = data.get("web_auth_domain") == home_domain.encode()
-        login_domain = home_domain if at_home else endpoints.login.host_port_subcomponent or ""
-        # The SDK checks the source, the sequence of zero, the time bounds, that all operations are
-        # manage-data, both domains, the nonce, and the anchor's signature for our network.
-        challenge = read_challenge_transaction(xdr, endpoints.signing_key, home_domain, login_domain, network)
-    except Exception as error:  # Malformed XDR comes out as any of a dozen types.
-        raise Refused(f"{refusal}: {printable(str(error))}") from error
-    account, memo = _subject(identity, member)
-    if challenge.client_account_id != account:
-        raise Refused(f"{refusal}: it is for another account")
-    if challenge.memo != memo:  # Without ours, every recipient would be one customer.
-        raise Refused(f"{refusal}: its memo is not the one that we asked for")
-    if "client_domain" in data:
-        raise Refused(f"{refusal}: it has a client domain that we did not ask for")
-    return challenge.transaction

@@ -1,6 +1,6 @@
 """SEP-38: firm quotes and indicative prices. The anchor's amounts are taken as they are."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 
 from pydantic import Field
@@ -60,7 +60,7 @@ class Quotes:
             reply = await self._ask_firmly(server, asked, request.lasting_seconds, member)
             if not _not_offered(reply):
                 quote = reply.read(_Firm)
-                if quote.expires_at <= datetime.now(UTC):
+                if quote.expires_at <= self._login.now():
                     raise Unavailable(f"{reply.what} had expired when it arrived")
                 return Quote(*_amounts(quote, request, reply), quote.id, quote.expires_at)
         reply = await self._login.send("the price", "GET", server / "price", member=member, params=asked)
@@ -69,7 +69,7 @@ class Quotes:
     async def _ask_firmly(
         self, server: URL, asked: dict[str, str], seconds: float, member: Member | None
     ) -> Reply:
-        until = datetime.now(UTC) + timedelta(seconds=seconds)
+        until = self._login.now() + timedelta(seconds=seconds)
         lasting = {"expire_after": until.strftime("%Y-%m-%dT%H:%M:%S.%fZ")}  # Polaris needs the fraction.
         for body in (asked | lasting, asked):
             reply = await self._login.send("the quote", "POST", server / "quote", member=member, json=body)

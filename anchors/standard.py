@@ -86,7 +86,8 @@ class StandardAnchor(Anchor, Generic[Info]):
                 raise details.lacking(changeable) if changeable else Refused(reply.refusal())
 
     async def order_in_callback(self, host: str, headers: Mapping[str, str], body: bytes) -> str | None:
-        return callbacks.order_in((await self._login.endpoints()).signing_key, host, headers, body)
+        endpoints = await self._login.endpoints()
+        return callbacks.order_in(endpoints.signing_key, host, headers, body, self._login.now())
 
     @abstractmethod
     async def _terms(self, asset: Asset) -> Terms:

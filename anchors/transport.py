@@ -3,7 +3,11 @@
 import asyncio
 import contextlib
 import ipaddress
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import MAXYEAR, UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -19,6 +23,7 @@ Read = TypeVar("Read", bound=BaseModel)
 MOST_BYTES = 1_000_000
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 _MOST_AT_ONCE = 32
+_DATE_ERROR = timedelta(seconds=3)
 _REFUSALS = (400, 401, 403)
 
 
@@ -85,6 +90,12 @@ class Transport:
         self._session = session
         self.name = anchor_name
         self._turns = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._told = datetime.now(UTC), time.monotonic()
+
+    def now(self) -> datetime:
+        """By the anchor's own clock, which is the one that its challenges, quotes and callbacks go by."""
+        told, when = self._told
+        return told + timedelta(seconds=time.monotonic() - when)
 
     async def send(self, purpose: str, method: str, url: URL, *, once: bool = False, **request: Any) -> Reply:
         """`once` is for a GET or PUT that creates something: aiohttp would repeat it on a lost connection."""
@@ -99,6 +110,7 @@ class Transport:
                     method, url, timeout=_TIMEOUT, allow_redirects=False, **request
                 ) as reply,
             ):
+                self._note_the_time(reply.headers)
                 async for chunk in reply.content.iter_any():
                     body += chunk
                     if len(body) > MOST_BYTES:
@@ -107,6 +119,14 @@ class Transport:
             # Not chained: aiohttp's errors can hold the token, and an account number in the URL.
             raise Unavailable(f"{what} got no answer ({type(error).__name__})") from None
         return Reply(what, reply.status, bytes(body))
+
+    def _note_the_time(self, headers: Mapping[str, str]) -> None:
+        if "Age" not in headers:  # A cache's copy has the date of its original.
+            with contextlib.suppress(ValueError, OverflowError):
+                told = parsedate_to_datetime(headers.get("Date", "")).replace(tzinfo=UTC)
+                # The header is in whole seconds, so a clock that agrees with it is the better of the two.
+                if abs(told - self.now()) > _DATE_ERROR and told.year < MAXYEAR:
+                    self._told = told, time.monotonic()
 
 
 async def _never_again(

@@ -1,10 +1,13 @@
 import time
 from base64 import b64encode
+from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from stellar_sdk import Keypair
 
 from anchors import Refused
+from anchors.sep31 import Sep31Anchor
 
 HOST = "us.example:8443"
 BODY = b'{"transaction": {"id": "1", "status": "completed"}}'
@@ -53,3 +56,13 @@ async def test_a_huge_callback_is_refused_although_signed(anchor):
     body = BODY + b" " * 100_000
     with pytest.raises(Refused, match="longer than"):
         await anchor.sep31.order_in_callback(HOST, {"Signature": signature(anchor.key, body)}, body)
+
+
+@pytest.mark.parametrize("hours", [-7, 7])
+async def test_a_callback_is_dated_by_the_anchors_clock_and_not_by_ours(anchor, monkeypatch, hours):
+    ours = SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(hours=hours))
+    monkeypatch.setattr("anchors.transport.datetime", ours)
+    client = anchor.connect(Sep31Anchor)
+    assert await client.order_in_callback(HOST, {"Signature": signature(anchor.key)}, BODY) == "1"
+    with pytest.raises(Refused, match="two minutes"):
+        await client.order_in_callback(HOST, {"Signature": signature(anchor.key, age=-hours * 3600)}, BODY)

@@ -4,18 +4,17 @@ import json
 import re
 import tomllib
 from dataclasses import replace
+from datetime import UTC, datetime
 from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 from stellar_sdk import TransactionEnvelope
-from stellar_sdk.sep import stellar_web_authentication
 
-import anchors.callbacks
 from anchors import Instructions, NeedsInfo, Order, Quote, QuoteRefused, Refused, Sender, Stage, Unavailable
+from anchors.challenges import check_challenge
 from anchors.sep1 import read_endpoints
 from anchors.sep6 import Sep6Anchor
-from anchors.sep10 import Identity, check_challenge
 from ledger import UNIT, Asset, parse_amount
 from tests.anchors.scripted import EXCHANGE, LOOK_UP, OPEN, ORDER, QUESTION, REQUEST, STORE, WITHDRAW
 from tests.samples import SAMPLES, sample, sample_names
@@ -60,10 +59,17 @@ async def stellar_toml(anchor, number):
 @reads(1)
 async def challenge(anchor, number):
     xdr, network = reply(1)[1]["transaction"], PUBLISHED["NETWORK_PASSPHRASE"]
-    then = TransactionEnvelope.from_xdr(xdr, network).transaction.preconditions.time_bounds.min_time
-    anchor.monkeypatch.setattr(stellar_web_authentication, "time", SimpleNamespace(time=lambda: then))
-    identity = Identity(sample(NAMES[1])["request"]["params"]["account"], network, anchor.sign)
-    assert check_challenge(xdr, endpoints(), endpoints().login.authority, identity, None).to_xdr() == xdr
+    envelope, domain = TransactionEnvelope.from_xdr(xdr, network), endpoints().login.authority
+    check_challenge(
+        envelope,
+        signing_key=endpoints().signing_key,
+        home_domain=domain,
+        login_domain=domain,
+        account=sample(NAMES[1])["request"]["params"]["account"],
+        memo=None,
+        now=datetime.fromtimestamp(envelope.transaction.preconditions.time_bounds.min_time, UTC),
+    )
+    assert envelope.to_xdr() == xdr
 
 
 @reads(2)
@@ -193,7 +199,7 @@ async def callbacks(anchor, number):
     anchor.published["SIGNING_KEY"] = recorded["signing_key"]
     client = anchor.connect(Sep6Anchor, pinned_key=None)
     clock = SimpleNamespace(now=0)
-    anchor.monkeypatch.setattr(anchors.callbacks, "time", SimpleNamespace(time=lambda: clock.now))
+    anchor.monkeypatch.setattr(client._login, "now", lambda: datetime.fromtimestamp(clock.now, UTC))
     for each in recorded["callbacks"]:
         delivery = recorded["signed_host"], {"Signature": each["signature"]}, each["raw_body"].encode()
         clock.now = int(each["signature"][2:12]) + 120
