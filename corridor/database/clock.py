@@ -1,8 +1,11 @@
 """The database's time, which every process shares, whatever its own clock says."""
 
+import sys
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from ledger.batching import Batcher, query
@@ -16,17 +19,25 @@ class Clock:
     def __init__(self, database: AsyncEngine) -> None:
         self._database = database.execution_options(isolation_level="AUTOCOMMIT")
         self._offset = 0.0
-        self._read_at = -float("inf")
-        self._readings = Batcher(self._read)
+        self._read_at: float | None = None
+        self._readings = Batcher(self._read, most=sys.maxsize)
         self.close = self._readings.close
 
     async def now(self) -> datetime:
-        if time.monotonic() - self._read_at > _TRUSTED_SECONDS:
+        offset = await self.offset()
+        return datetime.fromtimestamp(time.monotonic() + offset, UTC)
+
+    async def offset(self) -> float:
+        """Its lead over `time.monotonic`."""
+        if self._read_at is None:
             await self._readings.submit(None)
-        return datetime.fromtimestamp(time.monotonic() + self._offset, UTC)
+        elif time.monotonic() - self._read_at > _TRUSTED_SECONDS:
+            with suppress(SQLAlchemyError):  # The old reading is still good to a fraction of a second.
+                await self._readings.submit(None)
+        return self._offset
 
     def set(self, seconds: float) -> float:
-        """Take a reading that has just come with another answer. Returns its lead over `time.monotonic`."""
+        """Take a reading that has just come with another answer. Returns the offset."""
         self._read_at = time.monotonic()
         self._offset = seconds - self._read_at
         return self._offset

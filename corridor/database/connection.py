@@ -1,52 +1,44 @@
-"""The connection pool, and the settings that every connection needs."""
+"""The connection pool."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from sqlalchemy import event, make_url, text
+from psycopg.errors import ReadOnlySqlTransaction
+from sqlalchemy import event, text
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
+from corridor.database.addresses import beginning_with, read_url
+from corridor.database.sessions import Session
 from corridor.errors import CorridorError
-
-_SESSION = {
-    # A process that freezes inside a transaction loses its locks.
-    "idle_in_transaction_session_timeout": "5s",
-    # Locking a row and then reading afresh is how the ledger and the fence work.
-    "default_transaction_isolation": "read committed",
-    # Statements are prepared once. One planned while its table was small must not go on scanning
-    # that table as it grows, so they all go by index.
-    "enable_seqscan": "off",
-    "enable_hashjoin": "off",
-    "enable_mergejoin": "off",
-    "jit": "off",
-    "timezone": "UTC",
-    "application_name": "corridor",
-}
-_SET_SESSION = "select " + ", ".join(
-    f"set_config('{name}', '{value}', false)" for name, value in _SESSION.items()
-)
-# An envelope is submitted once its commit returns, so a commit must never be lost afterwards.
-_SET_SESSION += """, case when current_setting('synchronous_commit') = 'off'
-                          then set_config('synchronous_commit', 'on', false) end"""
 
 
 def connect(url: str) -> AsyncEngine:
     """A pool on `url`. Nothing is opened until it is first used."""
-    try:
-        parsed = make_url(url)
-    except (ArgumentError, ValueError):
-        parsed = None
-    if parsed is None or parsed.get_backend_name() not in ("postgresql", "postgres"):
-        raise CorridorError("the database URL is not of the form postgresql://user:password@host/database")
-    parsed = parsed.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **parsed.query})
-    database = create_async_engine(parsed, pool_size=10, max_overflow=10, hide_parameters=True)
+    hosts: dict[str, str] = {}
 
-    @event.listens_for(database.sync_engine, "connect")
-    def set_session(connection: Any, _: object) -> None:
-        connection.cursor().execute(_SET_SESSION)
-        connection.commit()
+    async def open_session(**arguments: Any) -> Session:
+        session = await Session.open(**arguments | hosts)
+        hosts.update(beginning_with(session.info, arguments))
+        return session
+
+    try:
+        database = create_async_engine(
+            read_url(url),
+            connect_args={"async_creator_fn": open_session},
+            pool_size=10,
+            max_overflow=10,
+            hide_parameters=True,
+        )
+    except ArgumentError:
+        raise CorridorError("the database URL needs a port number for each of its hosts, or none") from None
+
+    @event.listens_for(database.sync_engine, "handle_error")
+    def leave_a_standby(context: ExceptionContext) -> None:
+        if isinstance(context.original_exception, ReadOnlySqlTransaction):
+            context.is_disconnect = True  # The primary is elsewhere now, and new connections look for it.
 
     return database
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from uuid import uuid4
@@ -28,11 +29,14 @@ _RENEW = f"""
     update sagas set wake_at = clock_timestamp() + make_interval(secs => %s::jsonb::float8)
     where id = any(array({_HELD}))
 """
-_GIVE_BACK = f"update sagas set wake_at = now(), leased = false, token = null where id = any(array({_HELD}))"
+_GIVE_BACK = f"""
+    update sagas set wake_at = now(), leased = false, token = null, announced_at = null
+    where id = any(array({_HELD}))
+"""
 _ANY_FOR_WORKERS = """
     select exists (
         select from sagas where wake_at is not null and %s::jsonb ? kind
-        and (leased or wake_at <= now() or not starts_with(coalesce(waiting_for, ''), 'a person'))
+        and (leased or wake_at <= now() or coalesce(waiting_for, '') !~ (%s::jsonb #>> '{}'))
     )::text
 """
 # A process that freezes between statements is cut off by `idle_in_transaction_session_timeout`.
@@ -57,8 +61,8 @@ class Claims:
         self._database = database.execution_options(isolation_level="AUTOCOMMIT")
         self._committer = committer
         self._clock = clock
-        self._kinds = list(kinds)
-        self._lease_seconds = lease_seconds
+        self.kinds = list(kinds)
+        self.lease_seconds = lease_seconds
         self._held: set[tuple[str, str]] = set()
         self._renewing: asyncio.Task[None] | None = None
         self._resting = Batcher(self._take_all_resting)
@@ -80,10 +84,11 @@ class Claims:
         """Claim a saga that has waited for a person since `updated_at`. It is good for one commit."""
         return await self._resting.submit((saga_id, updated_at))
 
-    async def any_for_workers(self) -> bool:
-        """Whether any saga has neither ended nor says that it waits for "a person"."""
+    async def any_for_workers(self, out_of_reach: Sequence[str] = ()) -> bool:
+        """Whether any saga has neither ended, nor says that it waits for "a person" or one of these."""
+        excused = "|".join(["^a person", *(rf"\m{re.escape(each)}\M" for each in out_of_reach)])
         async with self._database.connect() as connection:
-            return bool(await query(connection, _ANY_FOR_WORKERS, self._kinds))
+            return bool(await query(connection, _ANY_FOR_WORKERS, self.kinds, excused))
 
     def forget(self, lease: Lease) -> None:
         """Stop renewing. If the lease was still held, it runs out."""
@@ -117,9 +122,9 @@ class Claims:
 
     async def _claim(self, wanted: dict[str, object]) -> tuple[list[Lease], float | None]:
         token = str(uuid4())
-        wanted |= {"token": token, "kinds": self._kinds}
+        wanted |= {"token": token, "kinds": self.kinds}
         async with self._database.connect() as connection:
-            claimed = await query(connection, "select saga_claim(%s, %s)", wanted, self._lease_seconds)
+            claimed = await query(connection, "select saga_claim(%s, %s)", wanted, self.lease_seconds)
         offset = self._clock.set(claimed["now"])
         leases = [
             Lease(
@@ -147,11 +152,11 @@ class Claims:
         while self._held:
             # Most sagas are let go within one interval, and need no renewal.
             before = set(self._held)
-            await asyncio.sleep(self._lease_seconds / 4)
+            await asyncio.sleep(self.lease_seconds / 4)
             if lasting := before & self._held:
                 try:
                     async with self._database.connect() as connection:
-                        await query(connection, _RENEW, self._lease_seconds, list(lasting))
+                        await query(connection, _RENEW, self.lease_seconds, list(lasting))
                 except SQLAlchemyError as error:
                     log.warning("could not renew leases", error=type(getattr(error, "orig", error)).__name__)
         self._renewing = None

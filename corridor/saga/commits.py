@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError
+from sqlalchemy.exc import TimeoutError as NoFreeConnection
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 import ledger
@@ -102,8 +103,10 @@ class Committer:
                     [each.step for each in accepted if each.step],
                 )
                 await write_all(connection, (write for each in accepted for write in each.writes))
-            else:
+            elif not any(each is None or isinstance(each, SagaExists) for each in results):
                 await connection.rollback()  # A refused entry may have opened empty accounts.
+            # What was found written may be on the primary alone, if its own wait for the standby was cut
+            # short. Committing our locks waits until the standby has them, and so all that came before.
         return results
 
 
@@ -126,6 +129,6 @@ def _fence(commit: Commit, holder: list[str | int] | None) -> bool | Exception:
 def is_passing(error: BaseException) -> bool:
     """A lost connection, a restart or a deadlock, as opposed to something wrong with the statement."""
     if not isinstance(error, DBAPIError):
-        return False
+        return isinstance(error, NoFreeConnection)
     too_large = str(getattr(error.orig, "sqlstate", "")).startswith("54")
     return error.connection_invalidated or (isinstance(error, OperationalError) and not too_large)

@@ -32,14 +32,15 @@ log = structlog.get_logger()
 _POLL_SECONDS = 0.1
 
 # A saga that is under way keeps the signal until it next waits, so that none is lost.
-_SIGNAL = """
-    update sagas set signalled = leased, wake_at = case when leased then wake_at else now() end
+_WAKE = "signalled = leased, announced_at = null, wake_at = case when leased then wake_at else now() end"
+_SIGNAL = f"""
+    update sagas set {_WAKE}
     where id = cast(:id as uuid) and wake_at is not null
     returning pg_notify('sagas', '')
 """
 # Whoever is being driven may be just about to wait. Locked in the order of ids, as commits are.
-_SIGNAL_ALL = """
-    update sagas set signalled = leased, wake_at = case when leased then wake_at else now() end
+_SIGNAL_ALL = f"""
+    update sagas set {_WAKE}
     where id in (
         select id from sagas where wake_at is not null and (leased or starts_with(waiting_for, :words))
         order by id for no key update
@@ -48,7 +49,7 @@ _SIGNAL_ALL = """
 # Taking the token away stops a worker in the middle of a step, exactly as a takeover does.
 _CANCEL = """
     update sagas set cancelled = :why, stop_at = 'epoch', token = null, leased = false, queued = false,
-                     wake_at = case when status = 'running' then now() end
+                     announced_at = null, wake_at = case when status = 'running' then now() end
     where id = cast(:id as uuid) and status in ('running', 'manual_review') and cancelled is null
     returning pg_notify('sagas', '')
 """
@@ -107,6 +108,7 @@ class Engine(Generic[Services]):
         lease = Lease(
             self._committer, str(uuid4()), _canonical(saga_id), saga.kind, plan, saga_input, stored=False
         )
+        lease.clock_offset = await self._clock.offset()
         lease.stop_at = None if deadline_seconds is None else lease.now() + deadline_seconds
         await Driver(saga, lease, self._services, self._retries).create(writes)
 

@@ -6,6 +6,7 @@ create table sagas (
     -- When a worker should next take it: the end of its wait, or of its lease. Null once it is at rest.
     wake_at timestamptz,
     stop_at timestamptz,  -- its deadline, or when it was cancelled
+    announced_at timestamptz,  -- when a dispatcher elsewhere was last told of it; null if there is news
     commit_number integer not null,  -- of the latest commit under that token
     attempts integer not null,  -- failed attempts at the present step
     leased boolean not null default false,
@@ -102,7 +103,7 @@ begin
     with taken as (
         update sagas
         set token = (wanted ->> 'token')::uuid, commit_number = 0, queued = false, signalled = false,
-            leased = wake_at is not null,
+            leased = wake_at is not null, announced_at = case when wake_at is not null then announced_at end,
             wake_at = case when wake_at is not null then clock_timestamp() + make_interval(secs => lease_seconds::float8) end
         where id = any(due)
         returning *

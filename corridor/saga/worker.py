@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import psycopg
 import structlog
 from sqlalchemy.exc import SQLAlchemyError
 
+from corridor.database.sessions import Session
 from corridor.saga.engine import Engine
 from corridor.saga.lease import Lease
 
@@ -15,6 +17,7 @@ log = structlog.get_logger()
 
 _MOST_PER_CLAIM = 500
 _EVICTION_SECONDS = 2
+_POOLED_POLL_SECONDS = 0.2
 _SHORTEST_PAUSE_SECONDS = 0.02  # A saga can be overdue and yet locked by another worker.
 
 
@@ -47,9 +50,10 @@ class Worker:
         try:
             while not self._stopping:
                 self._nudge.clear()
-                pause = await self._claim()
-                if until_idle and not self._driving and await self._is_idle():
-                    break
+                pause = await self._dispatch()
+                with contextlib.suppress(SQLAlchemyError):
+                    if until_idle and await self.is_idle():
+                        break
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(self._poll_seconds if pause is None else pause):
                         await self._nudge.wait()
@@ -62,9 +66,14 @@ class Worker:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
         if self._unfinished:
-            await self._engine.claims.give_back(self._unfinished)
+            with contextlib.suppress(SQLAlchemyError):  # Then their leases run out.
+                await self._engine.claims.give_back(self._unfinished)
 
-    async def _claim(self) -> float | None:
+    async def is_idle(self, out_of_reach: Sequence[str] = ()) -> bool:
+        """Whether every saga has ended, or waits for a person or for something that is `out_of_reach`."""
+        return not self._driving and not await self._engine.claims.any_for_workers(out_of_reach)
+
+    async def _dispatch(self) -> float | None:
         """Start what is due and fits. Returns the seconds to the next look; None if no saga is active."""
         room = min(self._concurrency - len(self._driving), _MOST_PER_CLAIM)
         if room == 0:
@@ -77,17 +86,16 @@ class Worker:
             log.warning("could not claim sagas", error=type(getattr(error, "orig", error)).__name__)
             return self._poll_seconds
         for lease in leases:
-            task = asyncio.create_task(self._engine.drive(lease, lambda: self._stopping))
-            task.add_done_callback(self._finished)
-            self._driving[task] = lease
+            self._drive(lease)
         if len(leases) == room:
             return 0
         return None if next_in is None else min(max(next_in, _SHORTEST_PAUSE_SECONDS), self._poll_seconds)
 
-    async def _is_idle(self) -> bool:
-        with contextlib.suppress(SQLAlchemyError):
-            return not await self._engine.claims.any_for_workers()
-        return False
+    def _drive(self, lease: Lease) -> asyncio.Task[bool]:
+        task = asyncio.create_task(self._engine.drive(lease, lambda: self._stopping))
+        task.add_done_callback(self._finished)
+        self._driving[task] = lease
+        return task
 
     def _finished(self, task: asyncio.Task[bool]) -> None:
         lease = self._driving.pop(task)
@@ -110,7 +118,11 @@ class Worker:
         _, arguments = self._engine.database.dialect.create_connect_args(url)
         while True:
             with contextlib.suppress(psycopg.Error):
-                async with await psycopg.AsyncConnection.connect(autocommit=True, **arguments) as connection:
+                async with await Session.open(autocommit=True, **arguments) as connection:
+                    if connection.pooled:  # What it listened for would go to the pooler's other clients.
+                        self._poll_seconds = min(self._poll_seconds, _POOLED_POLL_SECONDS)
+                        self._nudge.set()
+                        return
                     await connection.execute("listen sagas")
                     self._nudge.set()
                     async for _ in connection.notifies():
