@@ -7,8 +7,11 @@ from sqlalchemy.exc import OperationalError
 from corridor.saga import Saga, SagaExists, Step, Worker
 from corridor.saga.commits import Committer
 from ledger.batching import Write
+from tests.corridor.saga.drivers import postgres_only
 from tests.corridor.saga.steps import credit, nothing, started
 from tests.ledger.books import available, balance, deposit, reserve, scalar
+
+pytestmark = postgres_only
 
 
 async def test_waiting_commits_share_a_transaction(engine_for, database):

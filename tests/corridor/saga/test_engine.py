@@ -4,7 +4,7 @@ import psycopg
 import pytest
 from sqlalchemy.exc import IntegrityError, OperationalError
 
-from corridor.saga import ManualReviewError, Retries, Saga, SagaExists, Status, Step, StepFailed, Wait, Worker
+from corridor.saga import ManualReviewError, Retries, Saga, SagaExists, Status, Step, StepFailed, Wait
 from corridor.saga.states import TRANSITIONS
 from ledger import InsufficientFunds
 from tests.corridor.saga.steps import credit, nothing, raising, started, step_statuses
@@ -141,7 +141,7 @@ async def test_manual_review_neither_retries_nor_undoes(engine_for):
     saga_id = await started(engine, saga)
     assert [await engine.run(saga_id), await engine.run(saga_id)] == ["manual_review"] * 2
     await engine.signal(saga_id)
-    await Worker(engine).run(until_idle=True)
+    await engine.work_until_idle()
     assert calls == ["b"]
     assert await step_statuses(engine, saga_id) == ["completed", "manual_review"]
 
@@ -257,11 +257,12 @@ async def test_a_timeout_resumes_the_step(engine_for):
 
 async def test_a_saga_finishes_under_the_steps_that_it_began_with(engine_for, database):
     old = Saga("test", [Step("a", credit), Step("b", credit)])
-    kept, dropped = [await started(engine_for(old), old) for _ in range(2)]
+    kept = await started(engine_for(old), old)
     assert (
         await engine_for(Saga("test", [Step("a", credit), Step("new", credit), Step("b", credit)])).run(kept)
         == "completed"
     )
+    dropped = await started(engine_for(old), old)
     lacking = engine_for(Saga("test", [Step("a", credit)]))
     assert await lacking.run(dropped, wait=False) == "running"
     assert "version has the step b" in (await lacking.view(dropped)).waiting_for

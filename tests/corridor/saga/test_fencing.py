@@ -7,7 +7,8 @@ from structlog.testing import capture_logs
 
 import ledger
 from corridor.database.connection import connect
-from corridor.saga import Engine, Saga, StaleLeaseError, Step, Worker, commits
+from corridor.saga import Saga, StaleLeaseError, Step, commits
+from tests.corridor.saga.drivers import postgres_only
 from tests.corridor.saga.steps import credit, started
 from tests.ledger.books import available, balance, deposit, scalar
 from tests.waiting import until
@@ -27,7 +28,7 @@ async def stall_and_take_over(database_url, engine_for):
     async def first_worker():
         database = connect(database_url)
         try:
-            async with Engine(database, [saga], None, lease_seconds=0.2) as engine:
+            async with type(second)(database, [saga], None, lease_seconds=0.2) as engine:
                 return await engine.run(saga_id)
         finally:
             await database.dispose()
@@ -52,12 +53,14 @@ async def test_a_stalled_worker_writes_nothing_and_reports_the_real_status(
     assert await balance(database, available()) == 1
 
 
+@postgres_only
 async def test_without_the_fence_the_same_stall_books_twice(database_url, database, engine_for, monkeypatch):
     monkeypatch.setattr(commits, "_fence", lambda commit, holder: True)
     assert await stall_and_take_over(database_url, engine_for) == ("completed", [])
     assert await balance(database, available()) == 2
 
 
+@postgres_only
 async def test_a_worker_does_not_go_on_from_a_commit_that_the_database_has_lost(database, engine_for):
     runs = []
 
@@ -85,7 +88,7 @@ async def test_a_process_that_freezes_in_the_middle_of_a_reply_is_evicted(databa
         await until(
             lambda: scalar(database, "select 1 from pg_stat_activity where wait_event = 'ClientWrite'")
         )
-        await Worker(engine).run(until_idle=True)
+        await engine.work_until_idle()
         frozen.close()
     assert await balance(database, available()) == 1
 

@@ -16,7 +16,6 @@ from corridor.saga import (
     StepFailed,
     Verdict,
     Wait,
-    Worker,
 )
 from ledger import InsufficientFunds
 from tests.corridor.saga.steps import credit, nothing, raising, started, step_statuses
@@ -53,7 +52,7 @@ async def test_a_caller_gets_the_result_that_a_worker_reaches(engine_for):
     saga = undoable(Step("last", returning({"answer": 42})))
     caller = engine_for(saga)
     awaiting = asyncio.create_task(caller.result(await started(caller, saga)))
-    await Worker(engine_for(saga)).run(until_idle=True)
+    await engine_for(saga).work_until_idle()
     assert await awaiting == {"answer": 42}
 
 
@@ -152,9 +151,10 @@ async def test_a_cancellation_fences_out_the_worker_and_settles_even_a_step_not_
     first = asyncio.create_task(engine.run(saga_id))
     await inside.wait()
     await other.cancel(saga_id, "changed our minds")
-    assert await other.run(saga_id) == "compensated"
+    second = asyncio.create_task(other.run(saga_id))
+    assert (await other.at_rest(saga_id)).status == "compensated"
     go_on.set()
-    assert await first == "compensated"
+    assert [await first, await second] == ["compensated"] * 2
     assert (calls, await balance(database, available())) == (["settle a", "settle b", "undo a"], 0)
     with pytest.raises(Cancelled, match="changed our minds"):
         await engine.result(saga_id)

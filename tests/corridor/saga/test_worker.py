@@ -1,7 +1,7 @@
 import asyncio
 from collections import Counter
 
-from corridor.saga import Saga, Step, Wait, Worker
+from corridor.saga import Saga, Step, Wait
 from tests.corridor.saga.steps import credit, nothing, started, step_statuses
 from tests.ledger.books import available, balance, scalar
 from tests.waiting import until
@@ -17,16 +17,14 @@ async def test_workers_side_by_side_run_each_step_once(engine_for, database):
     saga = Saga("test", [Step("a", count), Step("b", count)])
     engines = [engine_for(saga) for _ in range(3)]
     await asyncio.gather(*(started(engines[0], saga) for _ in range(150)))
-    await asyncio.gather(
-        *(Worker(each, concurrency=20, poll_seconds=0.05).run(until_idle=True) for each in engines)
-    )
+    await asyncio.gather(*(each.work_until_idle(concurrency=20, poll_seconds=0.05) for each in engines))
     assert set(runs.values()) == {1}
     assert await balance(database, available()) == 300
 
 
 async def test_a_worker_is_woken_by_new_work_without_polling(engine_for, database):
     saga = Saga("test", [Step("a", nothing)])
-    worker = Worker(engine_for(saga), poll_seconds=3600)
+    worker = await engine_for(saga).worker(poll_seconds=3600)
     running = asyncio.create_task(worker.run())
     for _ in range(2):
         await started(engine_for(saga), saga)
@@ -43,7 +41,7 @@ async def test_a_stopped_worker_finishes_its_step_and_gives_the_saga_back(engine
 
     saga = Saga("test", [Step("a", stop_the_worker), Step("b", nothing)])
     engine = engine_for(saga, lease_seconds=3600)
-    saga_id, worker = await started(engine, saga), Worker(engine)
+    saga_id, worker = await started(engine, saga), await engine.worker()
     await worker.run()
     assert await step_statuses(engine, saga_id) == ["completed", "pending"]
     assert await engine_for(saga).run(saga_id, wait=False) == "completed"
@@ -58,7 +56,7 @@ async def test_a_step_that_outlasts_the_drain_is_given_back_too(engine_for):
 
     saga = Saga("test", [Step("a", hang_once)])
     engine = engine_for(saga, lease_seconds=3600)
-    saga_id, worker = await started(engine, saga), Worker(engine, drain_seconds=0.01)
+    saga_id, worker = await started(engine, saga), await engine.worker(drain_seconds=0.01)
     await worker.run()
     assert await engine_for(saga).run(saga_id, wait=False) == "completed"
 
@@ -73,13 +71,13 @@ async def test_a_backlog_cannot_crowd_out_the_saga_that_it_waits_for(engine_for,
             released.set()
         else:
             await step.checkpoint(holds=True)
+            await asyncio.gather(*(started(engine, saga, "backlog") for _ in range(10)))
             raise Wait("a moment", seconds=0.05)
 
     saga = Saga("test", [Step("a", act)])
     engine = engine_for(saga)
-    for each in ["holder"] + ["backlog"] * 10:
-        await started(engine, saga, each)
-    await Worker(engine, concurrency=4).run(until_idle=True)
+    await started(engine, saga, "holder")
+    await engine.work_until_idle(concurrency=4)
     assert await scalar(database, "select count(*) from sagas where status = 'completed'") == 11
 
 
@@ -87,5 +85,5 @@ async def test_a_worker_leaves_alone_the_kinds_that_it_does_not_know(engine_for)
     known, unknown = Saga("known", [Step("a", nothing)]), Saga("unknown", [Step("a", nothing)])
     engine = engine_for(unknown)
     saga_id = await started(engine, unknown)
-    await Worker(engine_for(known)).run(until_idle=True)
+    await engine_for(known).work_until_idle()
     assert await step_statuses(engine, saga_id) == ["pending"]
