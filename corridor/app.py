@@ -1,10 +1,9 @@
 """An open Corridor: what the CLI, the API, the console and any Python program work through."""
 
-import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
@@ -23,9 +22,9 @@ from corridor.payouts.sealing import Seal
 from corridor.saga import Engine, Retries
 from corridor.settings import Settings, required
 from corridor.shards import QUICK_SECONDS, Shards
-from corridor.transfers.crediting import Credits
 from corridor.transfers.saga import TRANSFER
 from corridor.treasury.saga import TREASURY_MOVE
+from ledger import Poster
 
 if TYPE_CHECKING:
     from corridor.rails import Rails
@@ -47,7 +46,7 @@ class Corridor:
         self.lookups = Lookups(database)
         self.seal = Seal(settings)
         self.details = DetailsStore(self.lookups, self.seal)
-        self.credits = Credits(database)
+        self.poster = Poster(database)
         self.engine = Engine(
             database,
             [PAYOUT, RETURN, TREASURY_MOVE, TRANSFER, *batch_sagas.SAGAS],
@@ -58,7 +57,7 @@ class Corridor:
         self.cleanup = cleanup
         cleanup.push_async_exit(self.engine)
         cleanup.push_async_callback(self.lookups.close)
-        cleanup.push_async_callback(self.credits.close)
+        cleanup.push_async_callback(self.poster.close)
 
     @cached_property
     def rails(self) -> "Rails":
@@ -72,11 +71,6 @@ class Corridor:
         from corridor.screening.hook import Hook
 
         return Hook(self.settings.screening, self.cleanup)
-
-    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        """It is cancelled when Corridor is closed, before anything that it uses."""
-        self.shards.background.add(task := asyncio.create_task(work))
-        task.add_done_callback(self.shards.background.discard)
 
     async def check_database(self) -> None:
         async with self.database.begin() as connection:

@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass, field
+from functools import cached_property
 from uuid import UUID
 
 import orjson
@@ -14,6 +15,10 @@ _ID_BOUNDARY = 2**62
 class Identities:
     key: str = field(repr=False)
 
+    @cached_property
+    def _keyed(self) -> hmac.HMAC:
+        return hmac.new(self.key.encode(), digestmod="sha256")
+
     @property
     def fingerprint(self) -> str:
         return self.digest("fingerprint").hex()
@@ -24,7 +29,9 @@ class Identities:
         return self.number("company")
 
     def digest(self, purpose: str, *parts: object) -> bytes:
-        return hmac.digest(self.key.encode(), orjson.dumps([purpose, *parts]), "sha256")
+        keyed = self._keyed.copy()
+        keyed.update(orjson.dumps([purpose, *parts]))
+        return keyed.digest()
 
     def reference(self, kind: str, customer: str, idempotency_key: str) -> str:
         return self.digest("reference", kind, customer, idempotency_key).hex()

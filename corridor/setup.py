@@ -17,7 +17,7 @@ from bridge.horizon import Horizon
 from bridge.provisioning import begin_following, existing, is_following, transact, trust
 from corridor import settings as settings_file
 from corridor.app import Corridor, open_corridor, open_database
-from corridor.company_rows import copy_company_rows, introduce
+from corridor.company_rows import copy_to_new_shard, introduce, level_copies
 from corridor.database import schema
 from corridor.errors import CorridorError
 from corridor.setting_types import http_url
@@ -76,7 +76,8 @@ async def open_new_or_old(settings: settings_file.Settings) -> AsyncIterator[Cor
             await schema.create_if_empty(await databases.enter_async_context(open_database(settings, number)))
         async with open_corridor(settings) as app:
             for shard in app.shards.all[1:]:
-                await copy_company_rows(app, shard)
+                await copy_to_new_shard(app, shard)
+            await level_copies(app)
             yield app
 
 

@@ -46,7 +46,7 @@ class Answers(Generic[Answer]):
 class Shards:
     def __init__(self) -> None:
         self.all: list[Corridor] = []
-        self.background: set[asyncio.Task[Any]] = set()
+        self._background: set[asyncio.Future[Any]] = set()
         self._homes: dict[str, int] = {}
         self._probes: dict[int, asyncio.Task[None]] = {}  # One for each shard that is down.
 
@@ -97,11 +97,8 @@ class Shards:
             async with shard.database.connect() as connection:
                 return shard if await connection.scalar(text(sql), values) else None
 
-        asked = [asyncio.ensure_future(self.ask(each, has_it, seconds=QUICK_SECONDS)) for each in self.all]
-        for each in asked:  # Those that are not waited for still show which shard is down.
-            self.background.add(each)
-            each.add_done_callback(self.background.discard)
-            each.add_done_callback(lambda task: task.cancelled() or task.exception())
+        # Those that are not waited for still show which shard is down.
+        asked = [self.in_background(self.ask(each, has_it, seconds=QUICK_SECONDS)) for each in self.all]
         down = None
         for answer in asyncio.as_completed(asked):
             try:
@@ -120,8 +117,7 @@ class Shards:
         if len(self.all) == 1:
             return await question(shard)
         try:
-            async with asyncio.timeout(seconds):
-                return await question(self.numbered(shard.shard))
+            return await self._within(seconds, question(self.numbered(shard.shard)))
         except (DBAPIError, TimeoutError) as error:
             if isinstance(error, DBAPIError) and not is_passing(error):
                 raise
@@ -156,19 +152,34 @@ class Shards:
             raise ShardDown(*answers.unreachable, then=": it is done on the others, so do it again later")
         return list(answers.by_shard.values())
 
+    def in_background(self, work: Awaitable[Answer]) -> "asyncio.Future[Answer]":
+        """It is cancelled when Corridor is closed, before anything that it uses."""
+        self._background.add(task := asyncio.ensure_future(work))
+        task.add_done_callback(self._background.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return task
+
     async def aclose(self) -> None:
-        tasks = [*self._probes.values(), *self.background]
+        tasks = [*self._probes.values(), *self._background]
         for each in tasks:
             each.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _within(self, seconds: float | None, work: Awaitable[Answer]) -> Answer:
+        """Does not wait for the cancelled work, which takes psycopg ten seconds if its server is silent."""
+        task = self.in_background(work)
+        try:
+            async with asyncio.timeout(seconds):
+                return await asyncio.shield(task)
+        finally:
+            task.cancel()
 
     async def _probe(self, shard: "Corridor") -> None:
         while True:
             await asyncio.sleep(_PROBE_SECONDS)
             try:
                 with suppress(DBAPIError, TimeoutError):
-                    async with asyncio.timeout(QUICK_SECONDS):
-                        await shard.check_database()
+                    await self._within(QUICK_SECONDS, shard.check_database())
                     break
             except CorridorError as error:
                 log.error("a shard's database cannot be used", shard=shard.shard, cause=str(error))

@@ -13,6 +13,7 @@ from ledger.errors import (
 )
 from ledger.journal import Booking, post, post_each, tombstone
 from ledger.money import MAX_AMOUNT, UNIT, XLM, Asset, format_amount, parse_amount
+from ledger.poster import Poster
 from ledger.reports import balance, balances, entries_for, period, statement, trial_balance
 from ledger.verification import verify
 
@@ -31,6 +32,7 @@ __all__ = [
     "KeyConflict",
     "Kind",
     "LedgerError",
+    "Poster",
     "Tombstoned",
     "balance",
     "balances",

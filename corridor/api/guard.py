@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
+import orjson
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.routing import APIRoute
 
@@ -112,7 +113,8 @@ def _read_json(request: Request, body: bytes) -> Any:
             if depth > DEEPEST:
                 raise CorridorError(f"the body may be nested at most {DEEPEST} deep", code="too_deep")
     try:
-        return _JSON.decode(body.decode("utf-8-sig"))
+        orjson.loads(text := body.decode("utf-8-sig"))  # The stricter of the two: no half characters, no NaN.
+        return _JSON.decode(text)
     except ValueError as error:
         cause = "it is not UTF-8" if isinstance(error, UnicodeError) else error
         raise Refusal(400, "invalid_json", f"the body is not JSON that can be read: {cause}") from None

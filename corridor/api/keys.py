@@ -4,11 +4,11 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from sqlalchemy import text
 
 from corridor.app import Corridor
+from corridor.company_rows import MERGES, level_copies
 from corridor.errors import Conflict, CorridorError, NotFound
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, commit
@@ -25,14 +25,6 @@ USUAL_SCOPES = sorted([*_READING, *(f"{each}:write" for each in _PRODUCT)])
 SCOPES = sorted([*USUAL_SCOPES, *(f"{each}:write" for each in _OPERATIONS if each != "approvals")])
 _SETS = {"read": _READING, "all": SCOPES}
 
-_ADD = """
-    insert into api_keys select * from jsonb_populate_recordset(null::api_keys, %s)
-    on conflict (digest) do nothing
-"""
-_REVOKE = """
-    insert into api_keys select * from jsonb_populate_recordset(null::api_keys, %s)
-    on conflict (digest) do update set revoked_at = coalesce(api_keys.revoked_at, excluded.revoked_at)
-"""
 _FIND = """
     select json_object_agg(digest, json_build_array(name, scopes, person, revoked_at is not null))::text
     from jsonb_array_elements_text(%s) wanted join api_keys on digest = wanted
@@ -93,9 +85,9 @@ class CreateKey(Action):
             raise Conflict(f"there is already a key {name!r}: revoke it, or choose another name")
         secret = f"ck_{secrets.token_urlsafe(32)}"
         shown = {"name": name, "hint": secret[-4:], "scopes": scopes, "person": decision.person}
-        row = shown | {"digest": _digest(secret), "created_at": datetime.now(UTC)}
-        line = decision.line(name, scopes=scopes)
-        await app.shards.ask_all(lambda shard: commit(shard, Write(_ADD, row), line))
+        row = shown | {"digest": _digest(secret), "created_at": await app.engine.now()}
+        await commit(app, Write(MERGES["api_keys"], row), decision.line(name, scopes=scopes))
+        await level_copies(app)
         return {"key": secret} | shown
 
 
@@ -106,12 +98,13 @@ class RevokeKey(Action):
     name: str
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        name, now = one_line(self.name, "a key's name", most=100), datetime.now(UTC)
+        name, now = one_line(self.name, "a key's name", most=100), await app.engine.now()
         named = [each | {"revoked_at": now} for each in await _stored(app) if each["name"] == name]
         if not named:
             raise NotFound(f"there is no key {name!r}")
-        writes = [Write(_REVOKE, each) for each in named]
-        await app.shards.everywhere(lambda shard: commit(shard, *writes, decision.line(name)))
+        writes = [Write(MERGES["api_keys"], each) for each in named]
+        await commit(app, *writes, decision.line(name))
+        await app.shards.everywhere(lambda shard: commit(shard, *writes))
         return {"name": name}
 
 
@@ -120,15 +113,10 @@ async def list_keys(app: Corridor) -> list[Json]:
 
 
 async def _stored(app: Corridor) -> list[Json]:
-    async def read(shard: Corridor) -> list[Json]:
-        async with shard.database.connect() as connection:
-            return [
-                dict(each) for each in (await connection.execute(text("select * from api_keys"))).mappings()
-            ]
-
-    copies = [row for rows in (await app.shards.ask_all(read)).by_shard.values() for row in rows]
-    keys = {each["digest"]: each for each in sorted(copies, key=lambda row: bool(row["revoked_at"]))}
-    return sorted(keys.values(), key=lambda row: row["created_at"])
+    await level_copies(app)
+    async with app.shards.any_from(app).database.connect() as connection:
+        rows = await connection.execute(text("select * from api_keys order by created_at"))
+    return [dict(each) for each in rows.mappings()]
 
 
 def _digest(secret: str) -> str:

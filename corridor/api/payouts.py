@@ -21,7 +21,7 @@ from corridor.api.shapes import (
     example,
 )
 from corridor.errors import CorridorError
-from corridor.payouts import cancelling, details, views
+from corridor.payouts import cancelling, details, supplying, views
 from corridor.payouts.creation import PayoutRequest, place_payout
 from corridor.payouts.outcomes import Outcome
 from corridor.payouts.recipients import destination_of
@@ -37,7 +37,7 @@ _WITH_FILES = {"x-most-bytes": 2 * details.MOST_FILE_TEXT + 1_000_000}
 
 
 class NewRecipient(Destination):
-    fields: Fields = {}
+    fields: Fields = Field(default_factory=dict)
 
 
 class Sender(Body):
@@ -45,7 +45,7 @@ class Sender(Body):
 
     name: str | None = None
     id: str | None = Field(default=None, description="Your own, to tell namesakes apart.")
-    fields: Fields = {}
+    fields: Fields = Field(default_factory=dict)
 
 
 class NewPayout(Body):
@@ -68,15 +68,15 @@ class NewPayout(Body):
     recipient: NewRecipient | None = None
     recipient_id: str | None = None
     sender: Sender | None = None
-    metadata: dict[str, str] = {}
+    metadata: dict[str, str] = Field(default_factory=dict)
 
 
 class Supplied(Body):
     model_config = example(recipient={"birth_date": "1990-01-31"})
 
-    recipient: Fields = {}
-    sender: Fields = {}
-    transaction: Fields = {}
+    recipient: Fields = Field(default_factory=dict)
+    sender: Fields = Field(default_factory=dict)
+    transaction: Fields = Field(default_factory=dict)
 
 
 class Return(BaseModel):
@@ -204,5 +204,5 @@ async def cancel_payout(
 @routes.post("/payouts/{id}/details", response_model=PayoutWithTrail, openapi_extra=_WITH_FILES)
 async def supply_details(app: App, id: str, supplied: Supplied) -> Any:
     """Gives the anchor the `missing_fields`. Where the money goes cannot be changed."""
-    await details.supply_details(app, id, **dict(supplied))
+    await supplying.supply_details(app, id, **dict(supplied))
     return await views.get_payout(app, id)

@@ -8,4 +8,3 @@ create table api_keys (
     created_at timestamptz not null,
     revoked_at timestamptz
 );
-create unique index key_name_is_taken on api_keys (name) where revoked_at is null;

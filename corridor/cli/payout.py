@@ -94,7 +94,7 @@ def supply(
     as_json: AsJson = False,
 ) -> None:
     """Give the anchor the fields that a payout says are missing."""
-    from corridor.payouts.details import supply_details
+    from corridor.payouts.supplying import supply_details
     from corridor.payouts.views import get_payout
 
     recipient, sender, transaction = map(_pairs, (recipient_field, sender_field, transaction_field))

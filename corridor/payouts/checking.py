@@ -10,9 +10,9 @@ from corridor.customers import customer_name
 from corridor.errors import CorridorError
 from corridor.payouts.account_numbers import normalise
 from corridor.payouts.details import Details, typed_fields
+from corridor.payouts.parties import spending_of
 from corridor.payouts.quotes import Offer, check_limits, parse_local_amount, read_offer
 from corridor.payouts.terms import Terms
-from corridor.screening.marks import account_mark, name_mark
 from corridor.screening.rules import Spending
 from corridor.text import one_line
 from ledger import InvalidAmount, format_amount, parse_amount
@@ -110,19 +110,7 @@ def check_payout(app: "Corridor", request: PayoutRequest) -> CheckedPayout:
         return_seconds=route.return_seconds,
     )
     payout_id = str(app.identities.saga_id(terms.reference))
-    marks = [
-        name_mark(app.identities, each.name) for each in (details.recipient, details.sender) if each.name
-    ]
-    marks.append(account_mark(app.identities, details.recipient.account))
-    spending = Spending(
-        id=payout_id,
-        kind="payout",
-        customer=customer,
-        asset=asset,
-        amount=amount,
-        route=terms.route,
-        marks=marks,
-    )
+    spending = spending_of(app, payout_id, terms, details)
     return CheckedPayout(payout_id, key, terms, details, _fingerprint(app, request, price, details), spending)
 
 

@@ -19,13 +19,13 @@ from corridor.payouts.checking import (
     idempotency_key,
 )
 from corridor.payouts.details import Details
+from corridor.payouts.parties import for_the_hook
 from corridor.payouts.saga import OFF_HUB_STEPS, PAYOUT
 from corridor.payouts.terms import Terms
 from corridor.saga import SagaExists
 from corridor.screening.rules import Facts, ScreenedOut, apply_rules, counted, facts_of, lost_race
 from corridor.screening.waiting import approval_asked, require_requester
 from corridor.trail import payments_under
-from ledger import format_amount
 from ledger.batching import Write
 
 if TYPE_CHECKING:
@@ -134,8 +134,7 @@ async def _start(
     }
     writes = [Write(_INSERT, row), counted(spending, facts, screened=screened)]
     if needs_approval:
-        who = (requester.name, requester.via) if requester else ()
-        writes.append(approval_asked(spending, needs_approval, *who))
+        writes.append(approval_asked(spending, needs_approval, requester))
     agreed = vars(terms) | {"key": payout.key, "day": facts.today, "needs_approval": needs_approval}
     try:
         await shard.engine.start(
@@ -161,27 +160,15 @@ async def _screen(
         raise ScreenedOut("the quote has expired: ask for a new one", code="quote_expired")
     cause = apply_rules(payout.spending, facts)
     if shard.settings.screening.url:
-        cause = await shard.hook.ask(_for_the_hook(payout), now, payout.details.redact) or cause
+        cause = (
+            await shard.hook.ask(
+                for_the_hook(payout.id, payout.key, payout.terms, payout.details), now, payout.details.redact
+            )
+            or cause
+        )
     if cause:
         await require_requester(shard, requester, cause)
     return cause
-
-
-def _for_the_hook(payout: CheckedPayout) -> dict[str, Any]:
-    terms, recipient, sender = payout.terms, payout.details.recipient, payout.details.sender
-    return {
-        "type": "payout",
-        "id": payout.id,
-        "key": payout.key,
-        "customer": terms.customer,
-        "route": terms.route,
-        "asset": terms.asset.code,
-        "amount": format_amount(terms.amount),
-        "currency": terms.currency,
-        "recipient": {name: getattr(recipient, name) for name in ("name", "account", "bank_code", "fields")},
-        "sender": {"name": sender.name or None, "fields": sender.fields},
-        "metadata": payout.details.metadata,
-    }
 
 
 async def _first(shard: "Corridor", payout_id: str) -> Accepted | None:

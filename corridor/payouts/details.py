@@ -2,20 +2,19 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import orjson
-from sqlalchemy import text
 
 from anchors import Recipient, Sender
-from corridor.errors import Conflict, CorridorError, NotFound
+from corridor.errors import CorridorError
 from corridor.lookups import Lookups
 from corridor.payouts.sealing import Seal
-from corridor.text import one_line, typed_id
+from corridor.text import one_line
 
 if TYPE_CHECKING:
-    from corridor.app import Corridor
+    pass
 
 MOST_FIELDS = 50
 MOST_FILE_TEXT = 20_000_000
@@ -23,8 +22,6 @@ _LONGEST_TEXT = 1000
 _FILE = re.compile(r"data:[a-z]+/[a-zA-Z0-9.+-]+;base64,[A-Za-z0-9+/=]+")
 
 _READ = "select details from payouts where id = (q #>> '{}')::uuid"
-_LOCK_ONE = "select details, outcome from payouts where id = cast(:id as uuid) for no key update"
-_STORE = "update payouts set details = :details where id = cast(:id as uuid)"
 
 
 @dataclass(frozen=True)
@@ -83,39 +80,3 @@ def typed_fields(typed: Mapping[str, str], whose: str, *, with_files: bool = Tru
         name: files.get(name) or one_line(typed[name], f"the field {name} of {whose}", most=_LONGEST_TEXT)
         for name in sorted(typed)
     }
-
-
-async def supply_details(
-    app: "Corridor",
-    payout_id: str,
-    *,
-    recipient: Mapping[str, str] | None = None,
-    sender: Mapping[str, str] | None = None,
-    transaction: Mapping[str, str] | None = None,
-) -> None:
-    """Add or correct what an anchor asks for, by its SEP-9 names. Where the money goes cannot be changed."""
-    payout_id = typed_id(payout_id, "a payout id")
-    if not (recipient or sender or transaction):
-        raise CorridorError("no field was given")
-    app = await app.shards.of_saga(payout_id)
-    async with app.database.begin() as connection:
-        row = (await connection.execute(text(_LOCK_ONE), {"id": payout_id})).one_or_none()
-        if row is None:
-            raise NotFound(f"there is no payout {payout_id}")
-        if row.outcome != "pending":
-            raise Conflict(f"the payout is already {row.outcome}")
-        had = app.details.opened(payout_id, row.details)
-        details = replace(
-            had,
-            recipient=replace(had.recipient, fields=_with(had.recipient.fields, recipient, "the recipient")),
-            sender=replace(had.sender, fields=_with(had.sender.fields, sender, "the sender")),
-            transaction=_with(had.transaction, transaction, "the transaction"),
-        )
-        await connection.execute(
-            text(_STORE), {"id": payout_id, "details": app.details.sealed(payout_id, details)}
-        )
-    await app.engine.signal(payout_id)
-
-
-def _with(had: Mapping[str, str], more: Mapping[str, str] | None, whose: str) -> dict[str, str]:
-    return typed_fields({**had, **(more or {})}, whose)

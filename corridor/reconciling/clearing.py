@@ -31,10 +31,10 @@ _MOVED = """
     cross join unnest(e.accounts, e.amounts) p (account_id, amount)
     join ledger_accounts a on a.id = p.account_id and a.kind = 'clearing' and a.owner = :owner group by 1, 2
 """
-_ALL_MOVED = """
-    select a.asset, e.reference, sum(p.amount) from ledger_accounts a
+_REFERENCES = """
+    select e.reference from ledger_accounts a
     join ledger_postings p on p.account_id = a.id join ledger_entries e on e.id = p.entry_id
-    where a.kind = 'clearing' and a.owner = :owner group by 1, 2
+    where a.kind = 'clearing' and a.owner = :owner
 """
 _OPEN = """
     select input ->> 'reference' from transfers join sagas using (id)
@@ -89,7 +89,7 @@ async def _compare(app: Corridor, other: Corridor) -> list[Finding]:
             return []
         differences: Counter[tuple[str, str]] = Counter()
         references = {each.transaction: each.reference for each in settlements}
-        for (asset, reference), amount in (await _sum(sides, _ALL_MOVED)).items():
+        for (asset, reference), amount in (await _unmatched(sides)).items():
             if reference not in left_out:
                 differences[asset, references.get(reference, reference)] += amount
     found = [
@@ -98,6 +98,16 @@ async def _compare(app: Corridor, other: Corridor) -> list[Finding]:
         if amount
     ]
     return found[:_MOST_NAMED]
+
+
+async def _unmatched(sides: Sequence[Side]) -> dict[tuple[str, str], int]:
+    unmatched: dict[tuple[str, str], int] = {}
+    for connection, owner in sides:
+        async with connection.stream(text(_REFERENCES), {"owner": owner}) as result:
+            async for some in result.scalars().partitions(5000):
+                sums = await _sum(sides, _MOVED, list(set(some)))
+                unmatched |= {about: amount for about, amount in sums.items() if amount}
+    return unmatched
 
 
 async def _sum(sides: Sequence[Side], sql: str, references: Sequence[str] = ()) -> Counter[tuple[str, str]]:

@@ -28,5 +28,5 @@ async def _start(shard: Corridor, full: bool) -> int:
             else:
                 log.error("a reconciliation broke off", error=type(error).__name__)
 
-    shard.in_background(run())
+    shard.shards.in_background(run())
     return await asyncio.shield(begun)

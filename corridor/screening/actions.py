@@ -8,10 +8,11 @@ import orjson
 from sqlalchemy import text
 
 from corridor.app import Corridor
+from corridor.company_rows import MERGES, level_copies
 from corridor.customers import customer_name, get_customer
 from corridor.errors import CorridorError, NotFound
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Action, Json, commit, commit_everywhere
 from corridor.paging import Page, Uuid, paged
 from corridor.payouts.account_numbers import masked, normalise
 from corridor.screening.marks import account_mark, name_mark
@@ -29,14 +30,9 @@ _SET_LIMITS = """
     set (per_payout, per_day, approval_above)
         = (excluded.per_payout, excluded.per_day, excluded.approval_above)
 """
-_DENY = """
-    insert into deny_list (id, details) select id, details from jsonb_populate_recordset(null::deny_list, %s)
-    on conflict do nothing
-"""
-_ALLOW = "delete from deny_list d using jsonb_to_recordset(%s) a (id uuid) where d.id = a.id"
 _DENIED = """
     select d.id::text, created_at, details from deny_list d
-    where d.id {comparison} cast(:id as uuid) order by d.id limit :count
+    where d.id {comparison} cast(:id as uuid) and details is not null order by d.id limit :count
 """
 
 
@@ -127,8 +123,7 @@ class Deny(Action):
         else:
             raise CorridorError("give either a name, or an account with its route")
         entry = str(UUID(mark))
-        row = {"id": entry, "details": app.seal.close(entry, orjson.dumps(shown))}
-        await app.shards.everywhere(lambda shard: commit(shard, Write(_DENY, row), decision.line(entry)))
+        await _change(app, entry, app.seal.close(entry, orjson.dumps(shown)), decision)
         return {"id": entry} | shown
 
 
@@ -139,14 +134,13 @@ class Allow(Action):
 
     async def prepare(self, app: Corridor) -> Self:
         entry = typed_id(self.id, "the id of an entry of the deny list")
+        await level_copies(app)
         if not await _denied(app, "=", entry, 1):
             raise NotFound(f"the deny list has no entry {entry}")
         return replace(self, id=entry)
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        await app.shards.everywhere(
-            lambda shard: commit(shard, Write(_ALLOW, vars(self)), decision.line(self.id))
-        )
+        await _change(app, self.id, None, decision)
         return {"id": self.id}
 
 
@@ -157,7 +151,14 @@ async def list_denied(app: Corridor, *, limit: int = 100, cursor: str | None = N
     async def read(shard: Corridor, last: Json | None, count: int) -> list[Json]:
         return await _denied(shard, ">", last["id"] if last else "0" * 32, count)
 
+    await level_copies(app)
     return await paged(app, read, key={"id": Uuid}, limit=limit, cursor=cursor, only=app.shards.any_from(app))
+
+
+async def _change(app: Corridor, entry: str, details: str | None, decision: Decision) -> None:
+    now = await app.engine.now()
+    row = {"id": entry, "created_at": now, "changed_at": now, "details": details}
+    await commit_everywhere(app, Write(MERGES["deny_list"], row), decision.line(entry))
 
 
 async def _denied(shard: Corridor, comparison: str, entry: str, count: int) -> list[Json]:

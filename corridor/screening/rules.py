@@ -28,7 +28,10 @@ _FACTS = f"""
         clock_timestamp(),
         exists (select from sagas where id = (q ->> 'id')::uuid),
         c.frozen_at is not null,
-        exists (select from jsonb_array_elements_text(q -> 'marks') mark join deny_list on id = mark::uuid),
+        exists (
+            select from jsonb_array_elements_text(q -> 'marks') mark
+            join deny_list on id = mark::uuid and details is not null
+        ),
         exists (select from pauses where route = q ->> 'route'),
         exists (select from pauses where route = '{EVERYTHING}'),
         coalesce((

@@ -42,11 +42,12 @@ begin
     end if;
 end $$;
 
--- Every shard has a copy.
+-- Every shard has a copy. One that is removed keeps its row, so that an older copy cannot bring it back.
 create table deny_list (
     id uuid primary key,  -- a keyed hash of the account or the name
     created_at timestamptz not null default now(),
-    details text not null  -- sealed: what it is, for people to read
+    changed_at timestamptz not null,
+    details text  -- sealed: what it is, for people to read. Null once it is removed
 );
 
 -- Payouts and transfers that need a second person.

@@ -9,6 +9,7 @@ from ledger.batching import Write
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
+    from corridor.operators.people import Vouched
 
 LIFE_DAYS = 7
 WAITING_FOR = "a person to approve it"
@@ -35,18 +36,18 @@ APPROVAL = """(
 )"""
 
 
-async def require_requester(shard: "Corridor", requester: object | None, cause: str) -> None:
+async def require_requester(shard: "Corridor", requester: "Vouched | None", cause: str) -> None:
     """Or else the one who asked could be the one who approves."""
-    if requester is None and await shard.lookups.ask("exists (select from users)", None):
+    if not (requester and requester.name) and await shard.lookups.ask("exists (select from users)", None):
+        how = f"{requester.via} is nobody's" if requester else "give --user"
         raise NotAllowed(
-            f"it needs a second person, since {cause}, so the first must sign in: give --user",
+            f"it needs a second person, since {cause}, so the first must sign in: {how}",
             code="sign_in_needed",
         )
 
 
-def approval_asked(
-    spending: Spending, cause: str, person: str | None = None, via: str | None = None
-) -> Write:
+def approval_asked(spending: Spending, cause: str, requester: "Vouched | None") -> Write:
+    person, via = (requester.name, requester.via) if requester else (None, None)
     return Write(
         _ASK, {"id": spending.id, "spending": spending, "cause": cause, "requester": person, "via": via}
     )

@@ -1,22 +1,23 @@
 """The transfer saga. It lives on the source's shard, and no transaction of it spans two databases."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from sqlalchemy.exc import IntegrityError
 
 from corridor.errors import CorridorError, NotFound, TryLater
+from corridor.operators.people import Vouched
 from corridor.pauses import wait_if_paused
 from corridor.payouts.waiting import pause_after
 from corridor.saga import Saga, Step, StepContext, StepFailed, Wait
 from corridor.screening.rules import Spending, apply_rules, counted, facts_of, lost_race, uncounted
 from corridor.screening.waiting import approval_asked, require_requester, wait_for_approval
 from corridor.transfers import entries
-from corridor.transfers.crediting import is_booked, takes_credits
+from corridor.transfers.crediting import is_booked, takes_credits, tombstone
 from corridor.transfers.entries import CREDIT, DEBIT
 from corridor.transfers.states import State, move_to
-from ledger import Asset, Entry, format_amount
+from ledger import Asset, Entry, InsufficientFunds, LedgerError, format_amount
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
@@ -31,7 +32,7 @@ _LONGEST_PAUSE_SECONDS = 10
 
 async def check(step: TransferStep) -> dict[str, int]:
     """The screening that payouts get. The result names the destination's shard."""
-    with _steered(step, step.input["asked_at"]):
+    with _steered(step):
         home = await step.services.shards.home_of(step.input["destination"])
         await _unless_credited(step, home, _screen)
     step.write(move_to(step.saga_id, State.FRAUD_OK))
@@ -43,10 +44,15 @@ async def debit(step: TransferStep) -> None:
         step.write(move_to(step.saga_id, State.DEBIT_PENDING))
         await step.checkpoint(pending=True)
     if "day" not in step.state:
-        with _steered(step, step.now):
+        with _steered(step):
             await _unless_credited(step, _home(step), _debit_screened)
     if "day" not in step.state:
-        await _debit(step, screened=False)
+        try:
+            await _debit(step, screened=False)
+        except InsufficientFunds as error:
+            raise Wait(
+                f"a person to fund it, as it was credited before a restore ({error})", seconds=5
+            ) from error
 
 
 async def return_debit(step: TransferStep) -> None:
@@ -61,22 +67,19 @@ async def credit(step: TransferStep) -> None:
     async def post(shard: "Corridor") -> None:
         if not await takes_credits(shard, step.input["destination"]):
             raise StepFailed(f"{step.input['destination']} is frozen, and takes no transfer")
-        await shard.credits.post(_credit(step))
+        await shard.poster.post([_credit(step)])
 
     if "found" not in step.state:
-        with _steered(step, step.state_of(DEBIT)["at"]):
+        with _steered(step, give_up_after=step.state_of(DEBIT)["at"]):
             await _call(step, _home(step), post)
     step.write(move_to(step.saga_id, State.CREDITED))
 
 
 async def tombstone_credit(step: TransferStep) -> bool:
     """However long the other shard is away: until it has answered, the money may be there."""
-    try:
-        found = await _call(step, _home(step), lambda shard: shard.credits.tombstone(_credit(step)))
-    except TryLater as error:
-        raise _later(step, error, step.state_of(DEBIT)["at"]) from error
-    if found:
-        await step.checkpoint(found=True)
+    with _steered(step):
+        if found := await _call(step, _home(step), lambda shard: tombstone(shard, _credit(step))):
+            await step.checkpoint(found=True)
     return found
 
 
@@ -119,11 +122,13 @@ async def _screen(step: TransferStep) -> None:
                 "asset": spending.asset.code,
                 "amount": format_amount(spending.amount),
             }
-            cause = await app.hook.ask(about | _about(step), step.now) or cause
+            with _steered(step, give_up_after=terms["asked_at"]):
+                cause = await app.hook.ask(about | _about(step), step.now) or cause
         if cause is None:
             return
-        await require_requester(app, terms["via"], cause)
-        step.write(approval_asked(spending, cause, terms["requester"], terms["via"]))
+        requester = Vouched(terms["requester"], terms["via"]) if terms["via"] else None
+        await require_requester(app, requester, cause)
+        step.write(approval_asked(spending, cause, requester))
         _tell(step, "needs_approval", reason=cause)
         await step.checkpoint(needs_approval=cause)
     await wait_for_approval(step)
@@ -154,11 +159,9 @@ async def _unless_credited(
     """A restored shard may have forgotten a transfer that the other has credited. It must be debited."""
     try:
         await screen(step)
-    except (CorridorError, StepFailed, Wait):
-        with suppress(TryLater):
-            if await _call(step, home, lambda shard: is_booked(shard, _credit(step))):
-                return
-        raise
+    except (CorridorError, LedgerError, StepFailed, Wait):
+        if not await _call(step, home, lambda shard: is_booked(shard, _credit(step))):
+            raise
 
 
 async def _call(step: TransferStep, home: int, call: Callable[["Corridor"], Awaitable[Answer]]) -> Answer:
@@ -171,19 +174,17 @@ async def _call(step: TransferStep, home: int, call: Callable[["Corridor"], Awai
 
 
 @contextmanager
-def _steered(step: TransferStep, since: float) -> Iterator[None]:
+def _steered(step: TransferStep, *, give_up_after: float | None = None) -> Iterator[None]:
+    """Waits for whatever gives no answer: for ever, or for `transfer_seconds` from the time that is given."""
     try:
         yield
     except TryLater as error:
-        if step.now - since > step.services.settings.transfer_seconds:
+        if give_up_after and step.now - give_up_after > step.services.settings.transfer_seconds:
             raise StepFailed(f"{error}, and its time ran out") from error
-        raise _later(step, error, since) from error
+        seconds = min(pause_after(0, step.now - step.input["asked_at"]), _LONGEST_PAUSE_SECONDS)
+        raise Wait(f"an answer ({error})", seconds=seconds) from error
     except CorridorError as error:
         raise StepFailed(str(error)) from error
-
-
-def _later(step: TransferStep, error: Exception, since: float) -> Wait:
-    return Wait(f"an answer ({error})", seconds=min(pause_after(0, step.now - since), _LONGEST_PAUSE_SECONDS))
 
 
 def _home(step: TransferStep) -> int:

@@ -4,12 +4,10 @@ Only net positions count: a shard that owes on the whole pays one that is owed o
 includes that debt, so it has the money, and debts that run in a circle need no payment at all.
 """
 
-import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import structlog
 from sqlalchemy.exc import IntegrityError
 
 from bridge.envelopes import join_address
@@ -24,8 +22,6 @@ from corridor.treasury.saga import TREASURY_MOVE, Move
 from corridor.treasury.views import get_move
 from ledger import Asset, Kind, format_amount
 from ledger.batching import Write
-
-log = structlog.get_logger()
 
 # A payment that is under way has left its payer's debt, and has not yet reached the other's claim.
 _POSITION = """
@@ -61,8 +57,8 @@ class Settle(Action):
     alone = True  # The money stays the company's, and workers do the same unasked.
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        for shard in app.shards.all:  # A payment that has landed and is not booked would look still owed.
-            await app.shards.numbered(shard.shard).rails.bridge.follower.catch_up()
+        # A payment that has landed and is not booked would look still owed.
+        await app.shards.ask_all(lambda shard: shard.rails.bridge.follower.catch_up())
         positions = await _positions(app)
         started = [await _pay(app, each, positions[each.payer], decision) for each in _plan(positions)]
         return {"moves": [await get_move(app, each) for each in started if each]}
@@ -77,15 +73,6 @@ async def list_shards(app: Corridor) -> list[Json]:
         for number in range(len(app.shards.all))
         for asset in app.settings.all_assets
     ]
-
-
-async def keep_settling(shard: Corridor) -> None:
-    while len(shard.shards.all) > 1:
-        await asyncio.sleep(shard.settings.deposit_poll_seconds)
-        try:
-            await settle_if_short(shard)
-        except Exception as error:  # Another shard's trouble must not stop this one's worker.
-            log.warning("could not settle between shards", error=type(error).__name__)
 
 
 async def settle_if_short(shard: Corridor) -> None:

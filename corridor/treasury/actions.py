@@ -32,7 +32,8 @@ class _MoveAction(OnShard):
     async def _move(self, app: Corridor) -> Move: ...
 
     async def _check(self, app: Corridor, move: Move) -> None:
-        if move.charged_to and split_address(move.to)[0] in app.rails.bridge.accounts:
+        ours = {account for each in app.shards.all for account in each.rails.bridge.accounts}
+        if move.charged_to and split_address(move.to)[0] in ours:
             raise CorridorError("the destination is one of our own accounts")
         await check_destination(app, move.to, move.asset, move.amount, move.memo)
 

@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from anchors import Refused
-from corridor.payouts.details import supply_details
 from corridor.payouts.quotes import get_quote
+from corridor.payouts.supplying import supply_details
 from corridor.payouts.watching import receive_callback
 from corridor.review.evidence import show_review
 from tests.waiting import until

@@ -11,8 +11,8 @@ from corridor.operators.pausing import Resume
 from corridor.payouts.cancelling import cancel_payout
 from corridor.payouts.checking import recipient_of
 from corridor.payouts.creation import PayoutRequest, create_payout
-from corridor.payouts.details import supply_details
 from corridor.payouts.quotes import get_quote
+from corridor.payouts.supplying import supply_details
 from corridor.payouts.views import get_payout
 from corridor.treasury.actions import Withdraw
 from tests.simulation.routes import QUOTE_FEE, ROUTES, UNIT, decimal, stroops

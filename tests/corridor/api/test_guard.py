@@ -53,7 +53,7 @@ async def test_what_is_too_large_too_deep_or_not_json_is_refused_by_name(api):
         (b'"\\"' * 300_000 + b"[" * 17, (400, "invalid_json")),
         (b'{"name": ', (400, "invalid_json")),
         (b'{"name": "\xff"}', (400, "invalid_json")),
-        (b'{"name": "\\ud800"}', (422, "invalid_request")),
+        (b'{"name": "\\ud800"}', (400, "invalid_json")),
         (b'{"name": "a\\u0000"}', (422, "invalid_request")),
         (b'{"name": "a", "name": "b"}', (400, "invalid_json")),
         (b'{"name": "a", "shard": 1' + b"0" * 5000 + b"}", (400, "invalid_json")),

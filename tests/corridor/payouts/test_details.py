@@ -7,7 +7,7 @@ from aiohttp import web
 from pydantic import SecretStr
 
 from corridor.errors import CorridorError
-from corridor.payouts.details import supply_details
+from corridor.payouts.supplying import supply_details
 from corridor.rekeying import rekey
 from tests.world import cli
 

@@ -23,6 +23,8 @@ async def test_above_the_threshold_nothing_moves_until_somebody_else_approves(wo
     request = PayoutRequest(
         customer="acme", route=route, amount="101", key="k", name="Any One", **ACCOUNTS[route]
     )
+    with pytest.raises(CorridorError, match="key old is nobody's"):
+        await create_payout(world.app, request, requester=Vouched(None, via="key old"))
     large = await create_payout(world.app, request, requester=Vouched("maker", via="key backend"))
     await world.work()
     assert (await world.payout(large))["waiting_for"] == "a person to approve it"

@@ -3,11 +3,13 @@ from collections import Counter
 
 import pytest
 
+from corridor.company_rows import level_copies
 from corridor.customers import show_customer
 from corridor.errors import CorridorError
 from corridor.payouts.cancelling import cancel_payout
 from corridor.payouts.checking import PayoutRequest, check_payout
 from corridor.payouts.foresight import foresee
+from corridor.payouts.supplying import supply_details
 from corridor.screening.actions import Allow, Deny, Freeze, SetLimits, Unfreeze
 from corridor.screening.settings import Limits
 from corridor.treasury.actions import Withdraw
@@ -101,3 +103,31 @@ async def test_foresight_says_what_creation_then_does(world):
         "daily_limit_exceeded",
         "unknown_customer",
     ]
+
+
+async def test_a_denied_name_cannot_be_slipped_in_as_fields(world):
+    await world.decide(Deny(name="Some Body"))
+    for fields in [
+        {"first_name": "Some", "last_name": "Body"},
+        {"family_name": "Body"},
+        {"organization.name": "some body"},
+    ]:
+        assert await code_of(world.create(name="Some One", recipient_fields=fields)) == "denied", fields
+    payout_id = await world.create()
+    assert (
+        await code_of(
+            supply_details(world.app, payout_id, sender={"given_name": "Some", "last_name": "Body"})
+        )
+        == "denied"
+    )
+    assert await code_of(supply_details(world.app, payout_id, sender={"given_name": "Any"})) == "accepted"
+
+
+async def test_a_shard_that_was_down_learns_what_was_denied_and_allowed_meanwhile(sharded):
+    old = await sharded.decide(Deny(name="Old Name"))
+    async with sharded.shard_down(1):
+        for action in (Deny(name="New Name"), Allow(id=old["id"])):
+            assert await code_of(sharded.decide(action)) == "shard_unavailable"
+    await level_copies(sharded.app)
+    codes = [await code_of(sharded.create(customer="globex", name=each)) for each in ("New Name", "Old Name")]
+    assert codes == ["denied", "accepted"]

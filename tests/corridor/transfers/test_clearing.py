@@ -1,12 +1,17 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
 from pydantic import SecretStr
 
+from corridor.errors import CorridorError
 from corridor.reconciling.shards import reconcile_all
 from corridor.screening.actions import Freeze
+from corridor.shard_upkeep import keep_shards_in_step
+from corridor.testnet import fund_customer
 from corridor.transfers.mending import Recredit
-from corridor.transfers.settling import Settle, keep_settling, list_shards, settle_if_short
+from corridor.transfers.settling import Settle, list_shards, settle_if_short
+from corridor.treasury.actions import Withdraw
 from corridor.worker import work
 from ledger import Kind
 from tests.corridor.transfers.test_saga import available, finish, start
@@ -64,7 +69,7 @@ async def test_a_shard_that_runs_short_is_paid_what_it_is_owed(sharded):
     await settle_if_short(sharded.app)
     assert await sharded.sql("select count(*) from settlements") == [(0,)]
     payout_id = await sharded.create(customer="globex", amount="7000")
-    sharded.start(keep_settling(sharded.app))
+    sharded.start(keep_shards_in_step(sharded.app))
     sharded.start(work(sharded.app))
     await until(lambda: sharded.payout(payout_id), lambda payout: payout["outcome"] == "delivered")
     assert (await treasuries(sharded), await breaks(sharded)) == (["2000", "1000"], [])
@@ -105,3 +110,33 @@ async def test_a_debit_and_a_settlement_that_a_restore_lost_are_made_good(sharde
     assert (await finish(sharded, await start(sharded, key="k")))["state"] == "COMPLETED"
     assert (await breaks(sharded), await available(sharded)) == ([], ["4900.0000000", "5100.0000000"])
     assert (await nets(sharded), await treasuries(sharded)) == (["0", "0"], ["4900", "5100"])
+
+
+async def test_a_replay_that_was_credited_waits_for_its_funds_and_is_never_aborted(sharded, new_database):
+    async with backup_of_shard(sharded, new_database, 0):
+        await fund_customer(sharded.app, "acme", "3000")
+        await finish(sharded, await start(sharded, "7000", key="k"))
+    replayed = await start(sharded, "7000", key="k")
+    async with sharded.shard_down(1):
+        assert "shard 1 cannot be reached" in (await finish(sharded, replayed, wait=False))["waiting_for"]
+    await sharded.app.engine.signal(replayed)
+    assert "credited before a restore" in (await finish(sharded, replayed, wait=False))["waiting_for"]
+    await sharded.app.rails.bridge.follower.catch_up()
+    await sharded.app.engine.signal(replayed)
+    assert (await finish(sharded, replayed))["state"] == "COMPLETED"
+    assert await available(sharded) == ["1000.0000000", "12000.0000000"]
+
+
+async def test_a_forgotten_key_that_is_used_for_another_transfer_completes_on_no_old_credit(
+    sharded, new_database
+):
+    async with backup_of_shard(sharded, new_database, 0):
+        await finish(sharded, await start(sharded, "1000", key="k"))
+    assert (await finish(sharded, await start(sharded, "1", key="k")))["state"] == "COMPENSATED"
+    assert [each["amount"] for each in await breaks(sharded)] == ["1000.0000000"]
+
+
+async def test_only_a_settlement_pays_another_shards_treasury(sharded):
+    other = sharded.app.shards.all[1].rails.bridge.treasury
+    with pytest.raises(CorridorError, match="one of our own accounts"):
+        await sharded.decide(Withdraw(customer="acme", amount="1", to=other, key="k"))

@@ -147,7 +147,7 @@ async def test_it_waits_for_a_shard_that_is_down_and_returns_nothing_meanwhile(s
 @pytest.mark.parametrize("arrives", ["after the tombstone", "before it"])
 async def test_a_credit_whose_answer_is_lost(sharded, monkeypatch, arrives):
     await sharded.reopen(transfer_seconds=1e-9)
-    credits, delayed = sharded.app.shards.all[1].credits, []
+    credits, delayed = sharded.app.shards.all[1].poster, []
     post = credits.post
 
     async def lose_the_answer(credit):
