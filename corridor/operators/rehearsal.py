@@ -11,7 +11,8 @@ import ledger
 from bridge.movement import Fence, Landing, Movement
 from corridor.app import Corridor
 from corridor.operators.previews import Preview
-from corridor.saga import Retries, Ruling, SagaView, StepContext, StepStatus, Verdict
+from corridor.payouts.terms import partner_state
+from corridor.saga import Retries, Ruling, SagaView, Status, StepContext, StepStatus, Verdict
 from corridor.saga.commits import Commit, Committer
 from corridor.saga.driver import Driver
 from corridor.saga.lease import Lease, StepRecord
@@ -71,6 +72,18 @@ async def rehearse(
     async with app.database.connect() as connection:
         booked = {each.key for each in await ledger.entries_for(connection, saga.input["reference"])}
     return Preview(saga.id, entries, [each for each in notes.take() if each.key not in booked])
+
+
+async def rehearse_stop(app: Corridor, saga_id: str) -> Preview:
+    """What a worker would book for a saga that is called off before its present step has had an effect."""
+    saga = await (shard := await app.shards.of_saga(saga_id)).engine.view(saga_id)
+    if saga.status is not Status.RUNNING or "funded_at" in partner_state(saga):
+        return Preview(saga_id, refusal="it is too late for that: look at it again")
+
+    async def stop(_: StepContext[Corridor]) -> Ruling:
+        return Ruling(Verdict.STOP)
+
+    return await rehearse(shard, saga, stop)
 
 
 def _cut_off(app: Corridor) -> Corridor:

@@ -97,7 +97,7 @@ class Resolve(Action):
         return {"count": len(self.ids), "total": total} | await super().summary(app)
 
     async def preview(self, app: Corridor) -> list[Preview]:
-        """Of the first hundred."""
+        """Of the first hundred, so a confirmation is bound to the entries of those."""
         async with app.database.connect() as connection:
             cases = await cases_of(connection, self.ids[:_MOST_PREVIEWED])
         return await asyncio.gather(*(self._preview(app, each) for each in cases))
@@ -113,11 +113,12 @@ class Resolve(Action):
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         causes: dict[str, str | None] = {}
-        waiting = iter(self.ids)
+        waiting, unbound = enumerate(self.ids), replace(decision, shown=None)
 
         async def resolve_some() -> None:
-            for saga_id in waiting:
-                causes[saga_id] = await self._resolve(app, saga_id, decision)
+            for place, saga_id in waiting:
+                its_decision = decision if place < _MOST_PREVIEWED else unbound
+                causes[saga_id] = await self._resolve(app, saga_id, its_decision)
 
         async with asyncio.TaskGroup() as tasks:
             for _ in range(min(_AT_ONCE, len(self.ids))):

@@ -11,6 +11,7 @@ from corridor.operators.users import AddUser
 from corridor.payouts.watching import look_at_those_due
 from corridor.reconciling.job import reconcile
 from corridor.reconciling.resolving import ResolveBreak
+from corridor.review import resolving
 from corridor.review.resolving import Resolve
 from corridor.trail import trail_of
 from corridor.treasury.corrections import Assign
@@ -112,3 +113,12 @@ async def test_a_payment_that_the_follower_skipped_is_booked_as_it_was_shown(his
     await decide(app, None, action, "a test", shown=[shown["fingerprint"]])
     async with app.database.connect() as connection:
         assert in_short((await trail_of(connection, paid))["entries"]) == in_short(shown["entries"]) != []
+
+
+async def test_those_of_a_decision_that_are_too_many_to_show_are_still_resolved(world, monkeypatch):
+    monkeypatch.setattr(resolving, "_MOST_PREVIEWED", 1)
+    action = Resolve(
+        resolution="write_off", ids=[(await world.pay(name="Test Fail"))["id"] for _ in range(2)]
+    )
+    (shown,) = (await preview(world.app, action))["previews"]
+    assert (await decide(world.app, None, action, "a test", shown=[shown["fingerprint"]]))["refused"] == {}

@@ -1,0 +1,70 @@
+"""People, proposals, pauses and the audit log are the company's, whichever shard is down."""
+
+import pytest
+
+from corridor.errors import CorridorError, NotAllowed
+from corridor.operators.approvals import approve, list_proposals
+from corridor.operators.audit import audit_page
+from corridor.operators.pausing import Pause, Resume, list_pauses
+from corridor.operators.people import Credentials, Vouched, hash_password
+from corridor.operators.users import AddUser, ChangePassword, DisableUser, SetRole, everybody
+from corridor.review.evidence import show_review
+from corridor.review.resolving import Resolve
+from corridor.screening.actions import Freeze
+from corridor.shards import IDS_PER_SHARD, ShardDown
+from tests.corridor.console.client import HASH, PASSWORD, serve_console
+
+CHECKER, MAKER = Vouched("checker", "a test"), Vouched("maker", "a test")
+
+
+async def test_with_the_first_shard_down_people_sign_in_and_decide_on_the_second(sharded):
+    ids = [(await sharded.pay(name="Test Fail", customer=each))["id"] for each in ("acme", "globex")]
+    console = await serve_console(sharded, two_people=True)
+    browser = await console.browser("checker")
+    with pytest.raises(CorridorError, match="on different shards"):
+        await sharded.decide(Resolve(resolution="wait", ids=ids), MAKER)
+
+    async with sharded.shard_down(0):
+        assert (await browser.get("/")).path.startswith("/sign-in")
+        assert "Shard 0 cannot be reached" in (await browser.sign_in("checker")).text
+        action = Resolve(resolution="write_off", ids=ids[1:])
+        number = (await sharded.decide(action, Credentials("maker", PASSWORD)))["proposal"]
+        assert [each["id"] for each in await list_proposals(sharded.app)] == [number] == [IDS_PER_SHARD + 1]
+        assert (
+            "Approved by checker"
+            in (await browser.send(await browser.get(f"/proposals/{number}"), "/approve")).text
+        )
+        assert (await show_review(sharded.app, ids[1]))["decisions"][0]["approver"] == "checker"
+        for path, status in [
+            (f"/payouts/{ids[1]}", 200),
+            (f"/payouts/{ids[0]}", 503),
+            ("/exports/payouts", 503),
+        ]:
+            assert (await browser.get(path)).status == status
+        with pytest.raises(ShardDown):
+            await approve(sharded.app, CHECKER, 1)
+        with pytest.raises(ShardDown, match="do it again"):
+            await sharded.decide(Pause(), MAKER)
+
+    assert (await list_pauses(sharded.app))[0]["missing_shards"] == [0]
+    await sharded.decide(Pause(), MAKER)
+    assert "missing_shards" not in (await list_pauses(sharded.app))[0]
+    assert (await sharded.decide(Resume(), MAKER))["paused"] == []
+    actions = [each["action"] for each in (await audit_page(sharded.app, limit=4)).data]
+    assert actions == ["sending.resume", "sending.pause", "sending.pause", "review.resolve"]
+
+
+async def test_a_shard_that_missed_changes_to_people_gets_them_before_it_lets_anybody_in(sharded):
+    await serve_console(sharded)
+    async with sharded.shard_down(1):
+        await sharded.decide(ChangePassword(password_hash=hash_password("another long one")), MAKER)
+        await sharded.decide(SetRole(name="second", as_role="viewer"), CHECKER)
+        await sharded.decide(AddUser(name="late", password_hash=HASH), CHECKER)
+        with pytest.raises(ShardDown, match="done on the others"):
+            await sharded.decide(DisableUser(name="reader"), CHECKER)
+
+    for name, cause in [("maker", "password is wrong"), ("second", "role viewer"), ("reader", "disabled")]:
+        with pytest.raises(NotAllowed, match=cause):
+            await sharded.decide(Freeze(customer="globex"), Credentials(name, PASSWORD))
+    assert (await sharded.decide(Freeze(customer="globex"), Credentials("late", PASSWORD)))["frozen"]
+    assert await everybody(sharded.app.shards.all[1]) == await everybody(sharded.app)
