@@ -15,6 +15,7 @@ from corridor.metrics.serving import watched_worker
 from corridor.payouts.watching import keep_watching, look_at_those_due
 from corridor.saga import Worker
 from corridor.saga.commits import is_passing
+from corridor.shard_upkeep import keep_shards_in_step
 from corridor.shards import ShardDown
 from corridor.webhooks.delivering import deliver_those_due, keep_delivering
 
@@ -146,6 +147,7 @@ class _Loop:
                 tasks.create_task(bridge.channels.keep_up(app.settings.deposit_poll_seconds)),
                 tasks.create_task(keep_watching(app)),
                 tasks.create_task(keep_delivering(app)),
+                tasks.create_task(keep_shards_in_step(app)),
             ]
             await self._worker.run()
             for task in beside:

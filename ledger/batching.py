@@ -48,11 +48,15 @@ class Write(NamedTuple):
 
 
 async def write_all(connection: AsyncConnection, writes: Iterable[Write]) -> None:
+    for sql, rows in gathered(writes):
+        await query(connection, sql, rows)
+
+
+def gathered(writes: Iterable[Write]) -> list[tuple[str, list[dict[str, Any]]]]:
     rows: dict[str, list[dict[str, Any]]] = {}
     for sql, row in writes:
         rows.setdefault(sql, []).append(row)
-    for sql in sorted(rows):  # One order everywhere, so that tables are locked in one order.
-        await query(connection, sql, rows[sql])
+    return sorted(rows.items())  # One order everywhere, so that tables are locked in one order.
 
 
 class Batcher(Generic[Item, Result]):

@@ -42,23 +42,32 @@ async def post_each(
     entries = [entry for each in lists for entry in each]
     if not entries:
         return [[] for _ in lists]
-    accounts = list({account: None for entry in entries for account in entry.postings})
+    places = _places(entries)
     locked = await query(
         connection,
         "select ledger_lock(%s, %s, %s)",
-        [tuple(account) for account in accounts],
+        [tuple(account) for account in places],
         [entry.key for entry in entries],
         [entry.closes for entry in entries if entry.closes is not None],
     )
-    books = _LockedBooks(accounts, locked)
+    books = _LockedBooks(list(places), locked)
     refusals = [books.admit(each) for each in lists]
     ids = books.entry_ids
     if books.admitted:
-        ids |= await query(connection, "select ledger_append(%s, %s)", books.admitted, locked["booked_at"])
+        rows = _rows(books.admitted, places)
+        ids |= await query(
+            connection, "select ledger_append(%s, %s, %s)", rows, locked["ids"], locked["booked_at"]
+        )
     return [
         refusal or [Booking(ids[entry.key], entry.key) for entry in each]
         for each, refusal in zip(lists, refusals, strict=True)
     ]
+
+
+def laid_out(entries: Sequence[Entry]) -> tuple[list[tuple[object, ...]], list[tuple[object, ...]]]:
+    """The arguments of `ledger_append_new`, for a caller that books them within a statement of its own."""
+    places = _places(entries)
+    return [tuple(account) for account in places], _rows(entries, places)
 
 
 async def tombstone(connection: AsyncConnection, key: str) -> Booking | None:
@@ -80,15 +89,12 @@ class _LockedBooks:
     """The locked accounts and the keys that matter, as they will be once `admitted` is appended."""
 
     def __init__(self, accounts: list[Account], locked: dict[str, Any]) -> None:
-        self.admitted: list[tuple[object, ...]] = []
+        self.admitted: list[Entry] = []
         self.entry_ids: dict[str, int] = {}
-        self._account_ids: dict[Account, int] = {}
-        self._balances: dict[Account, int] = {}
+        self._account_ids: dict[Account, int] = dict(zip(accounts, locked["ids"], strict=True))
+        self._balances = dict(zip(accounts, map(int, locked["balances"]), strict=True))
         self._contents: dict[str, _Content] = {}
         self._closed: set[str] = set(locked["closed"])
-        for position, account_id, balance in locked["accounts"]:
-            self._account_ids[accounts[position]] = account_id
-            self._balances[accounts[position]] = int(balance)
         for entry_id, key, kind, reference, closes, account_ids, amounts in locked["entries"]:
             self.entry_ids[key] = entry_id
             self._contents[key] = _Content(
@@ -149,18 +155,7 @@ class _LockedBooks:
         self._contents[entry.key] = content
         if entry.closes is not None:
             self._closed.add(entry.closes)
-        self.admitted.append(
-            (
-                entry.key,
-                entry.kind,
-                entry.reference,
-                entry.closes,
-                entry.simulated,
-                entry.happened_at,
-                _array(content.postings),
-                _array(content.postings.values()),
-            )
-        )
+        self.admitted.append(entry)
 
     def _take_back(self, entry: Entry) -> None:
         for account, amount in entry.postings.items():
@@ -168,6 +163,27 @@ class _LockedBooks:
         del self._contents[entry.key]
         self._closed.discard(entry.closes)
         self.admitted.pop()
+
+
+def _places(entries: Sequence[Entry]) -> dict[Account, int]:
+    accounts = {account: None for entry in entries for account in entry.postings}
+    return {account: place for place, account in enumerate(accounts)}
+
+
+def _rows(entries: Sequence[Entry], places: dict[Account, int]) -> list[tuple[object, ...]]:
+    return [
+        (
+            entry.key,
+            entry.kind,
+            entry.reference,
+            entry.closes,
+            entry.simulated,
+            entry.happened_at,
+            _array(map(places.__getitem__, entry.postings)),
+            _array(entry.postings.values()),
+        )
+        for entry in entries
+    ]
 
 
 def _array(numbers: Iterable[int]) -> str:

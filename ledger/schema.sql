@@ -131,19 +131,15 @@ for each statement when (pg_trigger_depth() = 0) execute function ledger_refuse_
 create trigger opens_empty before insert on ledger_accounts
 for each row when (new.balance <> 0) execute function ledger_refuse_change();
 
--- Lock accounts, always in the order of their ids, and read what `journal.py` decides by.
-create function ledger_lock(wanted jsonb, keys jsonb, holds jsonb) returns text language plpgsql
-set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off as $$
-declare
-    ids integer[];
-    positions integer[];
-    locked json;
-    latest timestamptz;
+-- Lock accounts, always in the order of their ids. The arrays are in the order of `wanted`.
+create function ledger_lock_accounts(wanted jsonb, out ids integer[], out balances text[], out at timestamptz)
+language plpgsql set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
+set plan_cache_mode = force_generic_plan as $$
 begin
     -- Shared among writers. Only a tombstone, which has no accounts to queue on, takes it alone.
     perform pg_advisory_xact_lock_shared('ledger_entries'::regclass::oid::bigint);
     loop
-        select array_agg(a.id), array_agg(w.position - 1) into ids, positions
+        select array_agg(a.id order by w.position) into ids
         from jsonb_array_elements(wanted) with ordinality w (account, position)
         join ledger_accounts a on (a.kind, a.asset, a.owner) = (account ->> 0, account ->> 1, account ->> 2);
         exit when cardinality(ids) = jsonb_array_length(wanted);
@@ -157,19 +153,29 @@ begin
         order by 1, 2, 3 on conflict do nothing;
     end loop;
 
-    select json_agg(json_build_array(position, id, balance::text)), max(booked_at) into locked, latest from (
-        select w.position, a.id, a.balance, a.booked_at
-        from unnest(ids, positions) w (id, position) join ledger_accounts a using (id)
+    select array_agg(balance::text order by position), max(booked_at) into balances, at from (
+        select w.position, a.balance, a.booked_at
+        from unnest(ids) with ordinality w (id, position) join ledger_accounts a using (id)
         order by a.id for no key update of a
     ) rows_locked;
 
+    at := greatest(  -- even if the clock has been put back
+        clock_timestamp(), at,
+        (select closed_at + interval '1 microsecond' from ledger_seals order by number desc limit 1)
+    );
+end $$;
+
+-- Lock accounts, and read what `journal.py` decides by.
+create function ledger_lock(wanted jsonb, keys jsonb, holds jsonb) returns text language plpgsql
+set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off as $$
+declare
+    locked record := ledger_lock_accounts(wanted);
+begin
     -- A new statement, so it sees what the locks' last holder committed.
     return json_build_object(
-        'accounts', locked,
-        'booked_at', greatest(  -- even if the clock has been put back
-            clock_timestamp(), latest,
-            (select closed_at + interval '1 microsecond' from ledger_seals order by number desc limit 1)
-        ),
+        'ids', locked.ids,
+        'balances', locked.balances,
+        'booked_at', locked.at,
         'entries', (
             select coalesce(json_agg(json_build_array(id, key, kind, reference, closes, accounts, amounts)), '[]')
             from jsonb_array_elements_text(keys || holds) k join ledger_entries on key = k
@@ -181,7 +187,8 @@ begin
     );
 end $$;
 
-create function ledger_append(entries jsonb, booked jsonb) returns text language plpgsql as $$
+-- The rows are laid out by `journal.py`. They name their accounts by their places in `account_ids`.
+create function ledger_append(entries jsonb, account_ids jsonb, booked jsonb) returns text language plpgsql as $$
 declare
     at timestamptz := booked #>> '{}';
     ids json;
@@ -189,12 +196,21 @@ begin
     with appended as (
         insert into ledger_entries (key, kind, reference, closes, simulated, happened_at, accounts, amounts, booked_at)
         select e ->> 0, e ->> 1, e ->> 2, e ->> 3, (e -> 4)::boolean, coalesce((e ->> 5)::timestamptz, at),
-               (e ->> 6)::integer[], (e ->> 7)::bigint[], at
+               array(select (account_ids -> place)::integer from unnest((e ->> 6)::integer[]) place),
+               (e ->> 7)::bigint[], at
         from jsonb_array_elements(entries) e
         returning key, id
     )
     select json_object_agg(key, id) into ids from appended;
     return ids;
+end $$;
+
+-- Book all of the entries without a look first. The guards above raise if any is a replay or is to be refused.
+create function ledger_append_new(accounts jsonb, entries jsonb) returns void language plpgsql as $$
+declare
+    locked record := ledger_lock_accounts(accounts);
+begin
+    perform ledger_append(entries, to_jsonb(locked.ids), to_jsonb(locked.at));
 end $$;
 
 -- Returns the id of the entry that got there first, if one did.
@@ -212,7 +228,7 @@ do $$
 declare
     writer text;
 begin
-    foreach writer in array array['ledger_derive_postings', 'ledger_lock'] loop
+    foreach writer in array array['ledger_derive_postings', 'ledger_lock_accounts'] loop
         execute format('alter function %I security definer set search_path = %I, pg_temp', writer, current_schema());
         execute format('revoke execute on function %I from public', writer);
     end loop;

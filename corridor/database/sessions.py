@@ -56,10 +56,15 @@ class Session(psycopg.AsyncConnection[Any]):
         return session
 
     async def commit(self) -> None:
-        self._unconfirmed = False
+        """In autocommit, this answers for the statement that has just committed itself."""
         await super().commit()
-        if self._unconfirmed:
+        unconfirmed, self._unconfirmed = self._unconfirmed, False
+        if unconfirmed:
             raise psycopg.OperationalError("the commit was made, but the standby has not confirmed it")
+
+    async def rollback(self) -> None:
+        self._unconfirmed = False
+        await super().rollback()
 
     async def with_settings(self, execute: Callable[[], Awaitable[Any]]) -> Any:
         """Behind a pooler each transaction is given the settings, and a lone statement a transaction."""

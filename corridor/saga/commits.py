@@ -12,7 +12,8 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 import ledger
 from corridor.saga.errors import SagaExists, StaleLeaseError
-from ledger.batching import Batcher, Write, query, write_all
+from ledger.batching import Batcher, Write, gathered, query, write_all
+from ledger.journal import laid_out
 
 
 class Commit(NamedTuple):
@@ -30,6 +31,7 @@ class Commit(NamedTuple):
 class Committer:
     def __init__(self, database: AsyncEngine, *, patience_seconds: float) -> None:
         self._database = database
+        self._autocommit = database.execution_options(isolation_level="AUTOCOMMIT")
         self._patience_seconds = patience_seconds
         # Two lanes, so that Python prepares one batch while PostgreSQL works on another.
         self._batcher = Batcher(self._flush, lanes=2)
@@ -75,6 +77,22 @@ class Committer:
                     return [error]
 
     async def _transact(self, commits: list[Commit]) -> list[Exception | None]:
+        return [None] * len(commits) if await self._all_at_once(commits) else await self._one_by_one(commits)
+
+    async def _all_at_once(self, commits: list[Commit]) -> bool:
+        """The usual case, in one round trip, so that no lock is ever held while Python runs."""
+        async with self._autocommit.begin() as connection:
+            written: bool = await query(
+                connection,
+                "select saga_commit_all(%s, %s, %s, %s, %s, %s, %s)",
+                [(each.saga_id, each.token, each.follows) for each in commits if not each.creates],
+                *laid_out([entry for each in commits for entry in each.entries]),
+                *_rows(commits),
+                gathered(write for each in commits for write in each.writes),
+            )
+        return written
+
+    async def _one_by_one(self, commits: list[Commit]) -> list[Exception | None]:
         results: list[Exception | None] = [None] * len(commits)
         async with self._database.begin() as connection:
             holders = await query(connection, "select saga_lock(%s)", [each.saga_id for each in commits])
@@ -95,19 +113,21 @@ class Committer:
                     accepted.append(commits[position])
 
             if accepted:
-                await query(
-                    connection,
-                    "select saga_write(%s, %s, %s)",
-                    [each.saga for each in accepted if each.creates],
-                    [each.saga for each in accepted if not each.creates],
-                    [each.step for each in accepted if each.step],
-                )
+                await query(connection, "select saga_write(%s, %s, %s)", *_rows(accepted))
                 await write_all(connection, (write for each in accepted for write in each.writes))
             elif not any(each is None or isinstance(each, SagaExists) for each in results):
                 await connection.rollback()  # A refused entry may have opened empty accounts.
             # What was found written may be on the primary alone, if its own wait for the standby was cut
             # short. Committing our locks waits until the standby has them, and so all that came before.
         return results
+
+
+def _rows(commits: list[Commit]) -> tuple[list[tuple[object, ...]], ...]:
+    return (
+        [each.saga for each in commits if each.creates],
+        [each.saga for each in commits if not each.creates],
+        [each.step for each in commits if each.step],
+    )
 
 
 def _fence(commit: Commit, holder: list[str | int] | None) -> bool | Exception:

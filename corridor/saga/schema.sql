@@ -178,3 +178,33 @@ begin
         notify sagas;
     end if;
 end $$;
+
+-- A whole batch in one statement, if nothing in it is stale, repeated or refused. Otherwise this writes
+-- nothing and returns false, and `Committer` finds out commit by commit which it was.
+create function saga_commit_all(
+    fences jsonb, accounts jsonb, entries jsonb, created jsonb, changed jsonb, steps jsonb, writes jsonb
+) returns text language plpgsql as $$
+declare
+    holders jsonb;
+    write jsonb;
+begin
+    if fences <> '[]' then
+        holders := saga_lock(jsonb_path_query_array(fences, '$[*][0]'));
+        if exists (
+            select from jsonb_array_elements(fences) f
+            where holders -> (f ->> 0) is distinct from jsonb_build_array(f -> 1, f -> 2)
+        ) then
+            return false;
+        end if;
+    end if;
+    if entries <> '[]' then
+        perform ledger_append_new(accounts, entries);
+    end if;
+    perform saga_write(created, changed, steps);
+    for write in select jsonb_array_elements(writes) loop
+        execute replace(write ->> 0, '%s', '$1') using write -> 1;
+    end loop;
+    return true;
+exception when integrity_constraint_violation then
+    return false;
+end $$;

@@ -7,12 +7,10 @@ from pydantic import SecretStr
 from corridor.errors import CorridorError
 from corridor.reconciling.shards import reconcile_all
 from corridor.screening.actions import Freeze
-from corridor.shard_upkeep import keep_shards_in_step
 from corridor.testnet import fund_customer
 from corridor.transfers.mending import Recredit
 from corridor.transfers.settling import Settle, list_shards, settle_if_short
 from corridor.treasury.actions import Withdraw
-from corridor.worker import work
 from ledger import Kind
 from tests.corridor.transfers.test_saga import available, finish, start
 from tests.waiting import until
@@ -69,9 +67,8 @@ async def test_a_shard_that_runs_short_is_paid_what_it_is_owed(sharded):
     await settle_if_short(sharded.app)
     assert await sharded.sql("select count(*) from settlements") == [(0,)]
     payout_id = await sharded.create(customer="globex", amount="7000")
-    sharded.start(keep_shards_in_step(sharded.app))
-    sharded.start(work(sharded.app))
-    await until(lambda: sharded.payout(payout_id), lambda payout: payout["outcome"] == "delivered")
+    await sharded.work()
+    assert (await sharded.payout(payout_id))["outcome"] == "delivered"
     assert (await treasuries(sharded), await breaks(sharded)) == (["2000", "1000"], [])
 
 
