@@ -44,11 +44,13 @@ def alone(server: str, contender: Contender) -> float:
     return rate
 
 
-def compare(server: str, title: str, ours: Contender, theirs: Contender) -> float:
+def compare(
+    server: str, title: str, ours: Contender, theirs: Contender, names: tuple[str, str] = ("Corridor", "DBOS")
+) -> float:
     rounds = [(alone(server, ours), alone(server, theirs)) for _ in range(ROUNDS)]
     print(f"\n{title}")
     medians = []
-    for name, rates in zip(("Corridor", "DBOS"), zip(*rounds, strict=True), strict=True):
+    for name, rates in zip(names, zip(*rounds, strict=True), strict=True):
         medians.append(statistics.median(rates))
         print(f"  {name:9} {medians[-1]:6.0f} a second  (from {min(rates):.0f} to {max(rates):.0f})")
     print(f"  ratio     {medians[0] / medians[1]:6.1f}", flush=True)
