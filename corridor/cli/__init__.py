@@ -1,5 +1,8 @@
 """The `corridor` command. Each command imports what it needs when it runs, so that the others start fast."""
 
+import atexit
+import gc
+
 from corridor.cli import (
     batch,
     books,
@@ -51,4 +54,8 @@ cli.add_typer(people.proposals, name="proposal")
 
 
 def main() -> None:
+    # Thousands of requests and sagas are alive at once, and few make cycles. With Python's usual 700,
+    # looking for those took a fifth of the time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Nor is a last look worth it.
     cli(prog_name="corridor")
