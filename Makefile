@@ -2,8 +2,11 @@ PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.1
 	$$each -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$each && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+BENCH ?= sagas entries api files webhooks payouts reconciliation start_up scale
+# The tests start hundreds of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-install test-interop lint bench soak
+.PHONY: install demo test test-install test-interop test-browser test-fleet lint bench soak
 
 install: .venv/installed
 
@@ -21,16 +24,23 @@ test-install: .venv/installed-dev
 test-interop: .venv/installed-dev .venv/polaris/installed
 	$(BIN)/pytest -q -n 2 -m interop tests/interop
 
+# Drives the console in Chromium, which must be installed.
+test-browser: .venv/installed-dev
+	$(BIN)/pytest -q -m browser tests/corridor/console
+
+# Temporal, PgBouncer, a standby, and shards on servers of their own.
+test-fleet: .venv/installed-dev .venv/fleet/installed
+	$(BIN)/pytest -q -n 2 -m fleet
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# For some of them only: make bench BENCH='api files'
 bench: .venv/installed-bench
-	$(BIN)/python -m benchmarks.sagas
-	$(BIN)/python -m benchmarks.payouts
-	$(BIN)/python -m benchmarks.reconciliation
+	set -e; for each in $(BENCH); do $(BIN)/python -m benchmarks.$$each; done
 
 # The fault simulation at length. For a shorter run: make soak SOAK='--payouts 4000'
 soak: .venv/installed-dev
@@ -45,6 +55,9 @@ soak: .venv/installed-dev
 .venv/installed-%: .venv/installed
 	$(INSTALL) '.[$*]'
 	@touch $@
+
+.venv/fleet/installed: tests/fleet/install | .venv/installed
+	tests/fleet/install
 
 .venv/polaris/installed: tests/interop/requirements.txt | .venv/installed
 	$(BIN)/python -m venv --clear .venv/polaris
