@@ -19,9 +19,10 @@ import uvloop
 
 from benchmarks.history import home_with_history
 from benchmarks.payouts import corridor
-from benchmarks.visits import Visits, api_visits
+from benchmarks.visits import Visits, api_visits, console_visits
 from corridor import logs
 from corridor.api.keys import CreateKey
+from corridor.console.sessions import open_session
 from corridor.operators.decisions import decide
 
 _TARGET = 1.5
@@ -36,9 +37,9 @@ class Served:
 
     async def milliseconds(self, name: str) -> float:
         began = time.perf_counter()
-        async with self.http.get(self.visits[name], allow_redirects=False) as reply:
+        async with self.http.get(self.visits[name]) as reply:  # A search leads on to what it finds.
             await reply.read()
-        if reply.status >= 400:
+        if reply.status != 200 or reply.url.path == "/sign-in":
             raise RuntimeError(f"{reply.url} answered {reply.status}")
         return 1000 * (time.perf_counter() - began)
 
@@ -50,11 +51,10 @@ async def served(folder: Path, payouts: int) -> AsyncIterator[Served]:
         server = await corridor(app.settings.home, "serve", "--port", 0)
         try:
             url = json.loads(await server.stdout.readline())["url"]
-            headers = {"Authorization": f"Bearer {key['key']}"}
-            async with aiohttp.ClientSession(
-                url, headers=headers, cookie_jar=aiohttp.CookieJar(unsafe=True)
-            ) as http:
-                yield Served(http, await api_visits(app, http))
+            cookie = "=".join(await open_session(app, None))
+            headers = {"Authorization": f"Bearer {key['key']}", "Cookie": cookie}
+            async with aiohttp.ClientSession(url, headers=headers) as http:
+                yield Served(http, await api_visits(app, http) | await console_visits(app))
         finally:
             server.terminate()
             await server.wait()

@@ -1,15 +1,20 @@
 """What `scale.py` asks for. Each request has a name that means the same in any home with a history."""
 
+import pkgutil
 import re
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 from urllib.parse import urlencode
 
 import aiohttp
-from sqlalchemy import text
+from sqlalchemy import Row, text
 
 from benchmarks.history import CUSTOMERS, ORIGINALS
 from corridor.app import Corridor
+from corridor.books import statement_page
+from corridor.console import pages
+from corridor.payouts.views import PayoutFilter, list_payouts
 
 Json = dict[str, Any]
 Visits = dict[str, str]  # A name, and its path and query in this home.
@@ -19,7 +24,9 @@ _EXAMPLES = """
     select p.id::text as payout, key, p.created_at, input ->> 'reference' as reference,
            (select id::text from sagas where status = 'manual_review' limit 1) as review,
            (select id::text from webhook_endpoints limit 1) as endpoint,
-           (select public_id::text from events where saga_id = p.id limit 1) as event
+           (select public_id::text from events where saga_id = p.id limit 1) as event,
+           split_part(external_order, '/', 2) as order_id,
+           (select transaction from movements where reference = input ->> 'reference' limit 1) as transaction
     from payouts p join sagas using (id)
     where outcome = 'delivered' and route = 'mxn' and p.created_at < now() - interval '60 days'
     order by p.created_at desc limit 1
@@ -39,8 +46,7 @@ _TOGETHER = [
 
 async def api_visits(app: Corridor, http: aiohttp.ClientSession) -> Visits:
     """Each GET of the API's description, alone and with each filter in turn."""
-    async with app.database.connect() as connection:
-        example = (await connection.execute(text(_EXAMPLES))).one()
+    example = await _example(app)
     described = await _get(http, "/openapi.json")
     long_ago = {"{60 days ago}": example.created_at.isoformat()}
     values = {
@@ -76,6 +82,51 @@ async def api_visits(app: Corridor, http: aiohttp.ClientSession) -> Visits:
                     f"{path}?{urlencode(always | {'cursor': cursor})}"
                 )
     return visits
+
+
+async def console_visits(app: Corridor) -> Visits:
+    """Each page that a history has something for. Downloads are left out: they grow with their content."""
+    example = await _example(app)
+    day = example.created_at.date().isoformat()
+    payouts = await list_payouts(app, PayoutFilter(until=example.created_at), limit=1)
+    lines = await statement_page(app, CUSTOMERS[0], until=example.created_at, limit=1)
+    searches = {
+        name: example._mapping[name] for name in ("payout", "key", "reference", "transaction", "order_id")
+    }
+    searches |= {"customer": CUSTOMERS[0], "nothing": "nothing"}
+    busiest = {"name": CUSTOMERS[0]}
+    queries: dict[str, Json] = {
+        "/": {f"days={days}": {"days": days} for days in (1, 30, 90)},
+        "/search": {f"q={{{name}}}": {"q": typed} for name, typed in searches.items()},
+        "/payouts": {
+            "customer={busiest}": {"customer": CUSTOMERS[0]},
+            "route={rare}": {"route": "ngn-direct"},
+            **{f"outcome={each}": {"outcome": each} for each in ("pending", "refused", "returned")},
+            "route=eur&outcome=refused": {"route": "eur", "outcome": "refused"},
+            "until={60 days ago}": {"until": day},
+            "cursor={60 days ago}": {"cursor": payouts.next_cursor},
+        },
+        "/customer": {
+            "": busiest,
+            "until={60 days ago}": busiest | {"until": day},
+            "cursor={60 days ago}": busiest | {"cursor": lines.next_cursor},
+        },
+    }
+    ids = {"/payouts/{id}": example.payout, "/reviews/{id}": example.review}
+
+    visits = {}
+    for module in pkgutil.iter_modules(pages.__path__, f"{pages.__name__}."):
+        for route in import_module(module.name).pages.routes:
+            path = route.path.replace("{id}", ids.get(route.path, "{id}"))
+            if "GET" in route.methods and not re.search("{|^/exports/|^/sign-in", path):
+                for label, query in ({"": {}} | queries.get(route.path, {})).items():
+                    visits[f"{route.path}?{label}".rstrip("?")] = f"{path}?{urlencode(query)}"
+    return visits
+
+
+async def _example(app: Corridor) -> Row[Any]:
+    async with app.database.connect() as connection:
+        return (await connection.execute(text(_EXAMPLES))).one()
 
 
 def _queries(template: str, options: Json, values: Json, described: Json) -> Iterator[tuple[str, Json]]:
