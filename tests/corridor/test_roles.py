@@ -11,6 +11,7 @@ from sqlalchemy import make_url
 from starlette.responses import Response
 
 from corridor.api.serving import serving
+from corridor.console.sessions import open_session
 from corridor.doctor import _role, examine
 from corridor.errors import CorridorError, NotAllowed
 from corridor.metrics.standing import standing
@@ -107,6 +108,9 @@ async def test_the_role_runs_everything(world, role, database_url):
     assert len(await api.everything("/v1/payouts", customer="acme", outcome="delivered")) == 4
     assert await world.sql("select distinct status from webhook_deliveries") == [("delivered",)]
     assert b'corridor_shard_up{shard="0"} 1.0' in (await api.get("/metrics")).body
+    cookie = {"Cookie": "=".join(await open_session(world.app, None))}
+    for page in ("/", f"/payouts/{ids[-1]}"):
+        assert (await api.call("GET", page, headers=cookie, allow_redirects=False)).status == 200
     checks = {each.name: each for each in await examine(world.app.settings)}
     assert [each for each in checks.values() if not each.ok] == []
     assert checks["role"].detail.endswith("has only what it needs")
