@@ -76,6 +76,7 @@ class TemporalWorker(Worker):
             workflows=workflows,
             activities=[self._turn],
             max_concurrent_activities=(self._concurrency + 1) // 2,
+            max_concurrent_workflow_tasks=min(self._concurrency + 1, 100),
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             graceful_shutdown_timeout=timedelta(seconds=self._drain_seconds + _CLOSING_SECONDS),
         )

@@ -51,8 +51,9 @@ async def test_payouts_are_made_and_reconciled_through_it(world):
     await assert_ended_well(world, ids)
 
 
-async def test_a_database_is_migrated_through_it(new_database, tmp_path):
-    with new_database("template0") as empty, pgbouncer(tmp_path, empty) as url:
+@pytest.mark.parametrize("mode", ["transaction", "session"])
+async def test_a_database_is_migrated_through_it(new_database, tmp_path, mode):
+    with new_database("template0") as empty, pgbouncer(tmp_path, empty, pool_mode=mode) as url:
         ran = await asyncio.gather(*(cli("migrate", "--json", database_url=url, home=tmp_path) for _ in "ab"))
     assert {each.json["from"] for each in ran} == {None, ran[0].json["to"]}
 

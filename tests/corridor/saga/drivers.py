@@ -36,7 +36,8 @@ class OnTemporal(OnPostgres):
     async def run(self, saga_id, *, wait=True):
         waits = "false" if wait else "not leased and wake_at > now()"
         pauses = f"select wake_at is null or {waits} from sagas where id = '{saga_id}'"
-        worker = await self.worker()
+        # One place, since the library goes on accepting tasks for a worker that a test has frozen.
+        worker = await self.worker(concurrency=1)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(worker.run())
             await until(lambda: scalar(self.database, pauses))
