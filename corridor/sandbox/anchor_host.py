@@ -5,12 +5,14 @@ import logging
 import socket
 import sqlite3
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
 
 import aiohttp
+from aiohttp import web
 from stellar_sdk import Keypair
 
 from corridor.sandbox.anchor.controls import dialect_named
@@ -37,6 +39,7 @@ class AnchorHost(ABC):
         self._quirks = dialect_named(dialect)
         self._folder = folder
         self._stack = AsyncExitStack()
+        self.requests: dict[str, Counter[str]] = {}  # By service, then by method and route.
 
     async def __aenter__(self) -> Self:
         try:
@@ -68,7 +71,7 @@ class AnchorHost(ABC):
             listener = self._listen(database, terms.name)
             anchor = Anchor(database, horizon, terms, self._quirks, domain_of(listener), self._usdc)
             self.anchors[terms.name] = anchor
-            await self._stack.enter_async_context(serve(anchor.application(), listener))
+            await self._serve(terms.name, anchor.application(), listener)
             for job in anchor.jobs(self._session):
                 self._keep_running(job)
             if isinstance(anchor.rail, FarSide):
@@ -76,8 +79,18 @@ class AnchorHost(ABC):
 
     async def _start_far_side(self, database: sqlite3.Connection, far_side: FarSide) -> None:
         listener = self._listen(database, "far side")
-        await self._stack.enter_async_context(serve(application(far_side.routes()), listener))
+        await self._serve("far side", application(far_side.routes()), listener)
         self.far_side_url = f"http://{domain_of(listener)}"
+
+    async def _serve(self, service: str, app: web.Application, listener: socket.socket) -> None:
+        answered = self.requests[service] = Counter()
+
+        async def count(request: web.Request, _: web.StreamResponse) -> None:
+            route = request.match_info.route.resource
+            answered[f"{request.method} {route.canonical}" if route else "unknown"] += 1
+
+        app.on_response_prepare.append(count)
+        await self._stack.enter_async_context(serve(app, listener))
 
     def _listen(self, database: sqlite3.Connection, service: str) -> socket.socket:
         return self._stack.enter_context(listen(database, service))

@@ -18,7 +18,7 @@ from corridor.sandbox.network.envelopes import PASSPHRASE
 from corridor.sandbox.network.friendbot import FUNDERS, STARTING_BALANCE, Friendbot
 from corridor.sandbox.network.history import History
 from corridor.sandbox.network.ledgers import TOTAL_COINS
-from corridor.sandbox.serving import application, domain_of, serve
+from corridor.sandbox.serving import application, domain_of
 from corridor.sandbox.storage import claim_folder, stored_keypair
 
 # A paging token has twenty bits for a transaction's place in its ledger.
@@ -47,6 +47,15 @@ class Sandbox(AnchorHost):
     def ledger_seconds(self, seconds: float) -> None:
         self._clock.set_seconds(seconds)
 
+    @property
+    def lag_seconds(self) -> float:
+        """How long after its close Horizon shows a ledger."""
+        return self._clock.lag_seconds
+
+    @lag_seconds.setter
+    def lag_seconds(self, seconds: float) -> None:
+        self._clock.lag_seconds = seconds
+
     def pause(self) -> None:
         """Close no more ledgers, except through `close_ledger`. Envelopes are still admitted."""
         self._clock.set_paused(True)
@@ -72,8 +81,9 @@ class Sandbox(AnchorHost):
 
         network = Network(History(database), self._clock, self._capacity, genesis)
         friendbot = Friendbot(network, funders)
+        self._stack.callback(network.show)
         self._stack.enter_context(self._clock.driving(friendbot.close_ledger))
         routes = [*Reading(network).routes(), *Submitting(network, friendbot).routes()]
         listener = self._listen(database, "horizon")
-        await self._stack.enter_async_context(serve(application(routes, problem_reply), listener))
+        await self._serve("horizon", application(routes, problem_reply), listener)
         self.horizon_url = f"http://{domain_of(listener)}"

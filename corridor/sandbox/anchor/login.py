@@ -3,6 +3,8 @@
 import re
 import sqlite3
 import time
+from contextlib import suppress
+from functools import lru_cache
 
 import jwt
 from aiohttp import web
@@ -10,7 +12,7 @@ from stellar_sdk import MuxedAccount
 from stellar_sdk.sep import stellar_web_authentication as sep10
 
 from corridor.sandbox.anchor.controls import Controls
-from corridor.sandbox.serving import Refusal, optional_text, read_body, reply, required_text
+from corridor.sandbox.serving import Json, Refusal, optional_text, read_body, reply, required_text
 from corridor.sandbox.storage import stored_keypair, stored_secret
 
 TOKEN_SECONDS = 24 * 60 * 60
@@ -22,6 +24,12 @@ def parse_memo(text: str) -> int:
     if not re.fullmatch("[0-9]{1,20}", text) or int(text) >= 2**64:
         raise Refusal("'memo' must be an unsigned 64-bit number")
     return int(text)
+
+
+@lru_cache(maxsize=1000)
+def _verified(token: str, key: bytes) -> Json:
+    """A client sends one token again and again, and checking it costs more than most answers."""
+    return jwt.decode(token, key, algorithms=["HS256"])
 
 
 class Login:
@@ -48,10 +56,11 @@ class Login:
                 "a SEP-10 token must be sent as 'Authorization: Bearer'",
                 self._controls.quirks.missing_token_status,
             )
-        try:
-            return str(jwt.decode(token, self._token_key, algorithms=["HS256"])["sub"])
-        except (jwt.InvalidTokenError, UnicodeError):
-            raise Refusal("the SEP-10 token is invalid or has expired", 403) from None
+        with suppress(jwt.InvalidTokenError, UnicodeError):
+            claims = _verified(token, self._token_key)
+            if time.time() < claims["exp"]:
+                return str(claims["sub"])
+        raise Refusal("the SEP-10 token is invalid or has expired", 403)
 
     def sign(self, message: bytes) -> bytes:
         return self._signer.sign(message)

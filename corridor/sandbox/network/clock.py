@@ -1,4 +1,4 @@
-"""Decides when ledgers close."""
+"""Decides when ledgers close, and when Horizon shows them."""
 
 import asyncio
 import math
@@ -14,6 +14,7 @@ class LedgerClock:
         self._timer: asyncio.TimerHandle | None = None
         self._last_tick = 0.0
         self._paused = False
+        self.lag_seconds = 0.0
         self.set_seconds(seconds)
 
     def set_seconds(self, seconds: float) -> None:
@@ -43,6 +44,12 @@ class LedgerClock:
         self._last_tick = asyncio.get_running_loop().time()
         self._schedule()
         self._close_ledger()
+
+    def after_the_lag(self, show: Callable[[], None]) -> None:
+        if self.lag_seconds > 0:
+            asyncio.get_running_loop().call_at(self._last_tick + self.lag_seconds, show)
+        else:
+            show()
 
     def _schedule(self) -> None:
         if self._timer:

@@ -1,9 +1,12 @@
 """The network's one node: it admits envelopes and closes ledgers."""
 
 import asyncio
+import math
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from corridor.sandbox.network.accounts import Account, Draft
 from corridor.sandbox.network.clock import LedgerClock
@@ -17,6 +20,8 @@ _HEADROOM_LEDGERS = 2
 
 
 class Network:
+    """`accounts`, `latest` and `history` are as Horizon shows them, which may be behind the node."""
+
     def __init__(
         self, history: History, clock: LedgerClock, capacity: int, genesis: Callable[[Draft], None]
     ) -> None:
@@ -25,7 +30,8 @@ class Network:
         self.capacity = capacity
         self._clock = clock
         self._queue = Queue()
-        self._closed = asyncio.Event()
+        self._shown = asyncio.Event()
+        self._unshown: deque[tuple[Ledger, list[Applied], Draft]] = deque()
         if history.ledger(1) is None:
             draft = Draft(lambda _: None, 1, int(time.time()))
             genesis(draft)
@@ -33,35 +39,49 @@ class Network:
             history.store(first, [], draft.changed)
         self.accounts: dict[str, Account] = history.accounts()
         self.latest = history.ledgers(Page(descending=True, limit=1))[0]
+        self.node_accounts = dict(self.accounts)
+        self._last_closed = self.latest
 
     def submit(self, envelope: Envelope) -> Admission:
         valid_until = time.time() + _HEADROOM_LEDGERS * self._clock.seconds
-        return self._queue.admit(envelope, self._next_draft(self.latest.close_time), valid_until)
+        return self._queue.admit(envelope, self._next_draft(self._last_closed.close_time), valid_until)
 
     def close_ledger(self, first: Sequence[Envelope]) -> None:
         """Close a ledger with the sandbox's own envelopes, `first`, and as much of the queue as fits."""
-        draft = self._next_draft(max(self.latest.close_time, int(time.time())))
+        draft = self._next_draft(max(self._last_closed.close_time, int(time.time())))
         queued, base_fee = self._queue.select(draft, self.capacity - sum(each.size for each in first))
         applied = _apply_all([*first, *queued], draft, base_fee)
-        ledger = self.latest.followed_by(applied, draft.close_time, self.capacity)
-
-        # Stored first: no client may see a ledger that a crash could take back.
-        self.history.store(ledger, applied, draft.changed)
-        for account_id, account in draft.changed.items():
-            if account:
-                self.accounts[account_id] = account
-            else:
-                self.accounts.pop(account_id, None)
-        self.latest = ledger
+        self._last_closed = ledger = self._last_closed.followed_by(applied, draft.close_time, self.capacity)
+        _change(self.node_accounts, draft.changed)
         self._queue.ledger_closed(ledger.sequence, queued)
-        self._closed.set()
-        self._closed = asyncio.Event()
+        self._unshown.append((ledger, applied, draft))
+        self._clock.after_the_lag(partial(self.show, ledger.sequence))
+
+    def show(self, through: float = math.inf) -> None:
+        """Let Horizon have the closed ledgers up to this one."""
+        while self._unshown and self._unshown[0][0].sequence <= through:
+            ledger, applied, draft = self._unshown[0]
+            # Stored first: no client may see a ledger that a crash could take back.
+            self.history.store(ledger, applied, draft.changed)
+            self._unshown.popleft()
+            _change(self.accounts, draft.changed)
+            self.latest = ledger
+            self._shown.set()
+            self._shown = asyncio.Event()
 
     async def next_ledger(self) -> None:
-        await self._closed.wait()
+        await self._shown.wait()
 
     def _next_draft(self, close_time: int) -> Draft:
-        return Draft(self.accounts.get, self.latest.sequence + 1, close_time)
+        return Draft(self.node_accounts.get, self._last_closed.sequence + 1, close_time)
+
+
+def _change(accounts: dict[str, Account], changed: Mapping[str, Account | None]) -> None:
+    for account_id, account in changed.items():
+        if account:
+            accounts[account_id] = account
+        else:
+            accounts.pop(account_id, None)
 
 
 def _apply_all(envelopes: list[Envelope], draft: Draft, base_fee: int) -> list[Applied]:

@@ -3,10 +3,11 @@
 import re
 from base64 import b64decode, b64encode
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from stellar_sdk import Keypair, MuxedAccount, StrKey, xdr
+from stellar_sdk import Keypair, StrKey, xdr
 from stellar_sdk.exceptions import BadSignatureError
 from stellar_sdk.xdr import Memo
 
@@ -25,6 +26,9 @@ from corridor.sandbox.network.operations import (
 PASSPHRASE = "Corridor Sandbox Network ; January 2027"
 
 _NETWORK_ID = sha256(PASSPHRASE.encode()).digest()
+# The same few accounts come again and again, and the SDK's base32 is slow.
+_address = lru_cache(maxsize=10_000)(StrKey.encode_ed25519_public_key)
+_key = lru_cache(maxsize=10_000)(Keypair.from_public_key)
 
 
 class MalformedEnvelope(Exception):
@@ -149,7 +153,7 @@ def _signed(
 
 def _has_signed(account: str, digest: bytes, signatures: list[xdr.DecoratedSignature]) -> bool:
     # Without set_options, an account's one signer is its master key.
-    key = Keypair.from_public_key(account)
+    key = _key(account)
     hint = key.raw_public_key()[-4:]
     for each in signatures:
         if each.hint.signature_hint == hint:
@@ -208,11 +212,12 @@ def _asset(asset: xdr.Asset | xdr.ChangeTrustAsset) -> str:
 
 
 def _account(account: xdr.AccountID) -> str:
-    return StrKey.encode_ed25519_public_key(account.to_xdr_bytes()[-32:])
+    return _address(account.to_xdr_bytes()[-32:])
 
 
 def _party(account: xdr.MuxedAccount) -> Party:
     if account.ed25519:
-        return Party(StrKey.encode_ed25519_public_key(account.ed25519.uint256))
-    muxed = MuxedAccount.from_xdr_object(account)
-    return Party(muxed.account_id, muxed.account_muxed, muxed.account_muxed_id)
+        return Party(_address(account.ed25519.uint256))
+    packed = account.to_xdr_bytes()  # Its type, its id and its key. An M address has the id last.
+    number, key = packed[4:12], packed[12:]
+    return Party(_address(key), StrKey.encode_med25519_public_key(key + number), int.from_bytes(number))

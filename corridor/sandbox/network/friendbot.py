@@ -40,7 +40,7 @@ class Friendbot:
                 self._waiting.pop(address).set_result(envelope.outer.hash)
 
     def _envelope(self, funder: Keypair, addresses: list[str]) -> Envelope:
-        accounts = self._network.accounts
+        accounts = self._network.node_accounts
         source = Account(funder.public_key, accounts[funder.public_key].sequence)
         builder = TransactionBuilder(source, PASSPHRASE, BASE_FEE).add_time_bounds(0, 0)
         for address in addresses:
