@@ -4,6 +4,7 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 
 from pydantic import AliasChoices, Field, Json
 from stellar_sdk import StrKey
@@ -11,6 +12,7 @@ from stellar_sdk import StrKey
 from anchors.interface import Instructions, Order, Refused, Stage
 from anchors.values import Amount, Asked, Form, Id, Model, Moment, Names, Prose, Word, read_asset
 
+_LONGEST_ADDRESS = 69
 CUSTOMER_UPDATE, TRANSACTION_UPDATE = "pending_customer_info_update", "pending_transaction_info_update"
 # Any status that is in neither this nor a protocol's own table is PENDING.
 SHARED_STAGES = {
@@ -96,11 +98,16 @@ class Transaction(Model):
         )
 
 
+@lru_cache  # An anchor names the same account in every reply, and the SDK is slow to check one.
+def _is_address(account: str) -> bool:
+    return StrKey.is_valid_ed25519_public_key(account) or StrKey.is_valid_med25519_public_key(account)
+
+
 def read_instructions(account: str | None, memo_type: str | None, memo: str | None) -> Instructions | None:
     """Raises `Refused` for what Stellar cannot carry."""
     if not account or not memo:
         return None  # Some anchors fill these in later.
-    if not (StrKey.is_valid_ed25519_public_key(account) or StrKey.is_valid_med25519_public_key(account)):
+    if len(account) > _LONGEST_ADDRESS or not _is_address(account):
         raise Refused("the order's Stellar account is not a valid address")
     match memo_type:
         case "text" if len(memo.encode()) <= 28 and "\0" not in memo:

@@ -62,7 +62,7 @@ class Attempt:
         self._fence = fence
         self._cancelling = cancelling
         self._before_signing = before_signing
-        self._submit_again_at = 0  # A ledger number.
+        self._submit_again_at: int | None = 0  # A ledger number; None just after core has queued it.
         self._doubt_slot = True  # Whether the slot may have been used without the feed showing it.
         self._waiting_for = "a free channel account"
         self.has_slot = False
@@ -139,6 +139,9 @@ class Attempt:
             cancel = expired and not await self._may_sign_again()
         if expired or (cancel and envelope.pays):
             envelope = await self._sign(slot, head, cancel=cancel)
+        if self._submit_again_at is None:
+            # Not from the head that it was signed at, which in a busy process may be ledgers older.
+            self._submit_again_at = head.ledger + _QUEUE_LEDGERS - 1
         if head.ledger >= self._submit_again_at:
             await self._submit(envelope, slot, head)
         return False
@@ -237,7 +240,7 @@ class Attempt:
             queued, answer = False, str(error)
         self._waiting_for = f"transaction {envelope.hash} to land ({answer})"
         self._doubt_slot = not queued
-        self._submit_again_at = head.ledger + (_QUEUE_LEDGERS if queued else 1)
+        self._submit_again_at = None if queued else head.ledger + 1
 
 
 def sole_landing(landed: Sighting | None, moved: list[Sighting]) -> Landing:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import stellar_sdk as sdk
@@ -10,8 +11,12 @@ from stellar_sdk.operation import Operation
 
 from bridge.movement import NO_MEMO, Memo, Movement, tag_of
 from bridge.records import TransactionRecord
-from bridge.signing import Signer
+from bridge.signing import MOST_CHANNELS, Signer
 from ledger import Asset, format_amount
+
+# The same accounts come again and again, and the SDK takes longer to read an address than to sign.
+_account = lru_cache(maxsize=2 * MOST_CHANNELS)(sdk.MuxedAccount.from_account)
+_public_key = lru_cache(maxsize=2 * MOST_CHANNELS)(sdk.StrKey.decode_ed25519_public_key)
 
 
 class Slot(NamedTuple):
@@ -36,9 +41,8 @@ class Builder:
 
     async def payment(self, movement: Movement, sender: str, slot: Slot, max_time: int) -> Envelope:
         source = sdk.MuxedAccount(sender, movement.source_id)
-        pay = sdk.Payment(
-            movement.destination, sdk_asset(movement.source.asset), format_amount(movement.amount), source
-        )
+        asset, amount = sdk_asset(movement.source.asset), format_amount(movement.amount)
+        pay = sdk.Payment(_account(movement.destination), asset, amount, source)
         return await self.build(slot, [pay], max_time, movement.memo)
 
     async def cancellation(self, slot: Slot, max_time: int) -> Envelope:
@@ -50,13 +54,14 @@ class Builder:
     ) -> Envelope:
         bounds = sdk.Preconditions(sdk.TimeBounds(0, max_time))
         fee = self.max_fee * len(operations)
-        transaction = sdk.Transaction(slot.account, slot.sequence, fee, operations, _sdk_memo(memo), bounds)
+        source = _account(slot.account)
+        transaction = sdk.Transaction(source, slot.sequence, fee, operations, _sdk_memo(memo), bounds)
         envelope = sdk.TransactionEnvelope(transaction, self.network_passphrase)
         digest = envelope.hash()
         for account in dict.fromkeys(
             [slot.account, *(each.source.account_id for each in operations if each.source)]
         ):
-            hint = sdk.StrKey.decode_ed25519_public_key(account)[-4:]
+            hint = _public_key(account)[-4:]
             envelope.signatures.append(DecoratedSignature(hint, await self.signer.sign(account, digest)))
         pays = any(isinstance(each, sdk.Payment) for each in operations)
         return Envelope(digest.hex(), pays, max_time, envelope.to_xdr())
@@ -73,6 +78,7 @@ def payments_in(transaction: TransactionRecord) -> set[tuple[str, str | None]]:
     return {(each.account_id, tag_of(each.account_muxed_id, transaction.memo)) for each in senders}
 
 
+@lru_cache
 def sdk_asset(asset: Asset) -> sdk.Asset:
     return sdk.Asset(asset.code, asset.issuer)
 
@@ -81,7 +87,7 @@ def split_address(address: str) -> tuple[str, str | None]:
     """The account behind a G or M address, and the M address's id."""
     if address.startswith("G"):
         return address, None
-    muxed = sdk.MuxedAccount.from_account(address)
+    muxed = _account(address)
     return muxed.account_id, str(muxed.account_muxed_id)
 
 

@@ -29,6 +29,9 @@ from ledger.batching import Batcher, query
 log = structlog.get_logger()
 
 _STALL_SECONDS = 30
+# Channels stand idle from when a ledger is shown until it is noticed, so a crowd is worth more polls.
+_WAITING_PER_POLL = 100
+_MOST_POLLS = 8  # In one `poll_seconds`.
 
 _POSITION = """
     select ledger, ledger_hash, closed_at, json_object_agg(account, cursor) as cursors,
@@ -83,6 +86,7 @@ class Follower:
         self._poll_seconds = poll_seconds
         self._restores = RestoreWatch(database, horizon, envelope_seconds)
         self._head: Head | None = None
+        self._waiting = 0
         self._readings: Batcher[bool, Head] = Batcher(self._read_for_all, most=sys.maxsize)
         self._waits: Batcher[int, Head] = Batcher(self._wait_for_all, most=sys.maxsize)
 
@@ -93,8 +97,12 @@ class Follower:
     async def past(self, ledger_sequence: int) -> Head:
         """Wait until a later ledger has been read."""
         head = self._head
-        while head is None or head.ledger <= ledger_sequence:
-            head = await self._waits.submit(ledger_sequence)
+        self._waiting += 1
+        try:
+            while head is None or head.ledger <= ledger_sequence:
+                head = await self._waits.submit(ledger_sequence)
+        finally:
+            self._waiting -= 1
         return head
 
     async def until_it_has(self, transaction: TransactionRecord) -> None:
@@ -142,7 +150,8 @@ class Follower:
     async def _wait_for_all(self, seen: list[int]) -> list[Head]:
         give_up_at = time.monotonic() + _STALL_SECONDS
         while self._head is None or self._head.ledger <= min(seen):
-            await asyncio.sleep(self._poll_seconds)
+            polls = min(max(self._waiting / _WAITING_PER_POLL, 1), _MOST_POLLS)
+            await asyncio.sleep(self._poll_seconds / polls)
             if (await self._horizon.latest_ledger()).sequence > min(seen):
                 await self.catch_up()
             elif time.monotonic() > give_up_at:

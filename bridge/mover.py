@@ -166,8 +166,9 @@ class Bridge:
     async def _widen_line(self) -> None:
         """One place for each channel."""
         if time.monotonic() >= self._recount_at:
-            channels = await self._tools.slots.count_channels()
+            # First, or all who are let in together would count.
             self._recount_at = time.monotonic() + _RECOUNT_SECONDS
+            channels = await self._tools.slots.count_channels()
             while self._places < channels:
                 self._places += 1
                 self._line.release()

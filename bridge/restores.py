@@ -87,6 +87,7 @@ async def vouch_for_restart(database: AsyncEngine) -> None:
 class RestoreWatch:
     def __init__(self, database: AsyncEngine, horizon: Horizon, envelope_seconds: int) -> None:
         self._database = database
+        self._statements = database.execution_options(isolation_level="AUTOCOMMIT")
         self._horizon = horizon
         self.envelope_seconds = envelope_seconds
         self._survey: _Survey | None = None
@@ -184,6 +185,6 @@ class RestoreWatch:
         raise Unavailable(f"{self._horizon.name} does not list every transaction of channel {account}")
 
     async def _run(self, sql: str, **values: object) -> Sequence[Any]:
-        async with self._database.begin() as connection:
+        async with self._statements.connect() as connection:
             result = await connection.execute(text(sql), values)
             return result.all() if result.returns_rows else []
