@@ -30,6 +30,10 @@ _WARM_UP = 12  # A statement is prepared after five uses, and may take a generic
 _MOST_SECONDS = 5  # For one request's rounds.
 
 
+class Unanswered(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Served:
     http: aiohttp.ClientSession
@@ -40,7 +44,7 @@ class Served:
         async with self.http.get(self.visits[name]) as reply:  # A search leads on to what it finds.
             await reply.read()
         if reply.status != 200 or reply.url.path == "/sign-in":
-            raise RuntimeError(f"{reply.url} answered {reply.status}")
+            raise Unanswered(f"ended at {reply.url.path} with {reply.status}")
         return 1000 * (time.perf_counter() - began)
 
 
@@ -74,10 +78,14 @@ async def main(small: int, large: int, rounds: int, only: str, keep: Path | None
     async with AsyncExitStack() as cleanup:
         folder = keep.absolute() if keep else Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         both = [await cleanup.enter_async_context(served(folder, each)) for each in (small, large)]
-        ratios = {}
+        ratios, unanswered = {}, []
         for name in both[0].visits:
             if only in name and name in both[1].visits:
-                short, long = await compare(name, both, rounds)
+                try:
+                    short, long = await compare(name, both, rounds)
+                except Unanswered as error:  # The others are still worth having, after so long a fill.
+                    unanswered.append(f"{name} {error}")
+                    continue
                 ratios[name] = long / short
                 flag = "  over" if ratios[name] > _TARGET else ""
                 print(f"  {short:7.1f} {long:7.1f} {ratios[name]:6.2f}x  {name}{flag}", flush=True)
@@ -86,6 +94,8 @@ async def main(small: int, large: int, rounds: int, only: str, keep: Path | None
     print(
         f"  {over} of {len(ratios)} are over {_TARGET}x; the median is {middle:.2f}x, the worst {worst:.2f}x"
     )
+    if unanswered:
+        raise SystemExit("Not timed: " + "; ".join(unanswered))
 
 
 if __name__ == "__main__":

@@ -106,6 +106,12 @@ async def console_visits(app: Corridor) -> Visits:
             "until={60 days ago}": {"until": day},
             "cursor={60 days ago}": {"cursor": payouts.next_cursor},
         },
+        "/customer/freeze": {"": busiest},
+        "/customer/unfreeze": {"": busiest},
+        "/reviews/resolve": {"": {"id": example.review, "as": "write_off"}},
+        "/transfers/make": {
+            "": {"source": CUSTOMERS[0], "destination": ORIGINALS, "amount": 1, "key": "one"}
+        },
         "/customer": {
             "": busiest,
             "until={60 days ago}": busiest | {"until": day},
@@ -118,7 +124,7 @@ async def console_visits(app: Corridor) -> Visits:
     for module in pkgutil.iter_modules(pages.__path__, f"{pages.__name__}."):
         for route in import_module(module.name).pages.routes:
             path = route.path.replace("{id}", ids.get(route.path, "{id}"))
-            if "GET" in route.methods and not re.search("{|^/exports/|^/sign-in", path):
+            if "GET" in route.methods and not re.search("{|^/exports/|^/people/|^/sign-in", path):
                 for label, query in ({"": {}} | queries.get(route.path, {})).items():
                     visits[f"{route.path}?{label}".rstrip("?")] = f"{path}?{urlencode(query)}"
     return visits
