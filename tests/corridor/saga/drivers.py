@@ -38,8 +38,10 @@ class OnTemporal(OnPostgres):
         pauses = f"select wake_at is null or {waits} from sagas where id = '{saga_id}'"
         # One place, since the library goes on accepting tasks for a worker that a test has frozen.
         worker = await self.worker(concurrency=1)
+        # A test may freeze this thread, and a transaction that it had open would be ended.
+        watched = self.database.execution_options(isolation_level="AUTOCOMMIT")
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(worker.run())
-            await until(lambda: scalar(self.database, pauses))
+            await until(lambda: scalar(watched, pauses))
             worker.stop()
         return (await self.view(saga_id)).status
