@@ -15,6 +15,7 @@ from corridor.cli import (
     quote,
     reconcile,
     review,
+    roles,
     screening,
     serve,
     transfer,
@@ -27,6 +28,7 @@ from corridor.cli.running import group
 cli = group("Cross-border payouts that settle on Stellar.")
 cli.add_typer(trials.commands)
 cli.add_typer(processes.commands)
+cli.add_typer(roles.commands)
 cli.add_typer(serve.commands)
 cli.add_typer(quote.commands)
 cli.add_typer(network.commands)

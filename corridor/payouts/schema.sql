@@ -17,8 +17,8 @@ create table payouts (
     )
 ) with (fillfactor = 85);
 create index on payouts (created_at, id);
-create index on payouts (customer, created_at, id);
-create index on payouts (route, created_at, id);
+create index on payouts (customer, outcome, created_at, id);
+create index on payouts (route, outcome, created_at, id);
 create index on payouts (outcome, created_at, id);
 create index on payouts using hash (key);
 create index on payouts (watch_at) where watch_at is not null;

@@ -41,13 +41,13 @@ _CONDITIONS = {
     "route": "p.route = :route",
     "key": "p.key = :key",
     "outcome": "p.outcome = :outcome",
-    "status": "(select status from sagas where id = p.id) = :status",
+    "status": "(select status = :status from sagas where id = p.id)",
     "after": "p.created_at > :after",
     "until": "p.created_at <= :until",
     "id": "(p.created_at, p.id) < (:created_at, cast(:id as uuid))",
 }
 # A common status is found through the outcomes that go with it, and a rare one through its sagas.
-_OUTCOMES = {
+_OUTCOMES: dict[str, list[Outcome]] = {
     Status.RUNNING: [Outcome.PENDING],
     Status.COMPLETED: [Outcome.DELIVERED, Outcome.RETURNED],
     Status.COMPENSATED: [Outcome.REFUSED, Outcome.CANCELLED, Outcome.REFUNDED, Outcome.WRITTEN_OFF],
@@ -120,14 +120,16 @@ def as_accepted(payout: "Accepted") -> Json:
 def _listing(given: Json) -> str:
     where = " and ".join(["true", *(sql for name, sql in _CONDITIONS.items() if name in given)])
     status = given.get("status")
-    if status is None or "key" in given:
+    if "key" in given or not given.keys() & {"customer", "route", "status"}:
         source = f"payouts p where {where}"
-    elif status in _OUTCOMES:
-        each_outcome = (
-            f"(select * from payouts p where {where} and p.outcome = '{each}' {_NEWEST})"
-            for each in _OUTCOMES[status]
+    elif status is None or status in _OUTCOMES:
+        # The indexes go by outcome, so that a rare one is as quick to find as any.
+        newest_of_each = (
+            f"(select id, created_at from payouts p where {where} and p.outcome = '{each}' {_NEWEST})"
+            for each in _OUTCOMES.get(status or "", Outcome)
         )
-        source = f"({' union all '.join(each_outcome)}) p"
+        ids = f"select id from ({' union all '.join(newest_of_each)}) p {_NEWEST}"
+        source = f"(select * from payouts where id = any(array({ids})) offset 0) p"
     else:
         rare = "select id from sagas where status = :status and status not in ('running', 'completed')"
         source = f"(select * from payouts p where p.id = any(array({rare})) offset 0) p where {where}"

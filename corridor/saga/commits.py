@@ -56,12 +56,14 @@ class Committer:
 
     async def _persist(self, commits: list[Commit]) -> list[Exception | None]:
         give_up_at = time.monotonic() + self._patience_seconds
-        pause, raced = 0.01, False
+        pause, raced, unanswered = 0.01, False, None
         while True:
             try:
-                return await self._transact(commits)
+                results = await self._transact(commits)
+                break
             except Exception as error:
                 if is_passing(error):
+                    unanswered = error
                     # Whether or not it went through, the fence will tell on the next try.
                     if time.monotonic() > give_up_at:
                         return [error] * len(commits)
@@ -70,11 +72,17 @@ class Committer:
                 elif len(commits) > 1:
                     # One commit is bad. Halve the batch until it fails alone.
                     half = len(commits) // 2
-                    return await self._persist(commits[:half]) + await self._persist(commits[half:])
+                    results = await self._persist(commits[:half]) + await self._persist(commits[half:])
+                    break
                 elif isinstance(error, IntegrityError) and not raced:
                     raced = True  # It may have lost a race for a key; the next try sees the winner.
                 else:
-                    return [error]
+                    results = [error]
+                    break
+        # The statement that got no answer may still be on its way, and pass where this one was refused.
+        # Only the fence's verdicts are final.
+        final = SagaExists | StaleLeaseError | None
+        return [unanswered if unanswered and not isinstance(each, final) else each for each in results]
 
     async def _transact(self, commits: list[Commit]) -> list[Exception | None]:
         return [None] * len(commits) if await self._all_at_once(commits) else await self._one_by_one(commits)

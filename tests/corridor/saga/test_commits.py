@@ -1,9 +1,12 @@
 import asyncio
+from functools import partial
 from uuid import uuid4
 
 import psycopg
+import pytest
 from sqlalchemy.exc import OperationalError
 
+import ledger
 from corridor.saga import Saga, SagaExists, Step, Worker
 from corridor.saga.commits import Committer
 from ledger.batching import Write
@@ -66,6 +69,29 @@ async def test_a_commit_whose_reply_was_lost_is_recognised_and_not_repeated(
     engine = engine_for(saga)
     assert await engine.run(await started(engine, saga)) == "completed"
     assert (len(calls), await scalar(database, "select count(*) from events")) == (6, 3)
+
+
+async def test_no_refusal_is_reported_while_an_unanswered_statement_may_yet_arrive(
+    engine_for, database, monkeypatch
+):
+    send, on_its_way = Committer._all_at_once, []
+
+    async def delay_the_first(self, batch):
+        if on_its_way:
+            return await send(self, batch)
+        on_its_way.append(partial(send, self, batch))
+        raise OperationalError("select", None, psycopg.OperationalError("connection lost"))
+
+    async def take(step):
+        step.book(reserve(step.key, 1))
+
+    monkeypatch.setattr(Committer, "_all_at_once", delay_the_first)
+    saga = Saga("test", [Step("take", take, at_start=True)])
+    with pytest.raises(OperationalError):  # And not InsufficientFunds, for it is about to pass.
+        await started(engine_for(saga), saga)
+    async with database.begin() as connection:
+        await ledger.post(connection, [deposit("late", 1)])
+    assert await on_its_way[0]()
 
 
 async def test_a_saga_outlives_its_connections(engine_for, database_url, database):
