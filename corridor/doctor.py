@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -155,7 +154,7 @@ async def _horizon(app: Corridor) -> str:
     horizon = app.rails.horizon
     await horizon.check_network()
     latest = await horizon.latest_ledger()
-    if (lag := (datetime.now(UTC) - latest.closed_at).total_seconds()) > _MOST_LAG_SECONDS:
+    if (lag := (await app.engine.now() - latest.closed_at).total_seconds()) > _MOST_LAG_SECONDS:
         raise CorridorError(
             f"the latest ledger of {horizon.name} is {lag:.0f} s old: it lags, or our clock is wrong"
         )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import text
@@ -109,7 +109,7 @@ async def take_statement(app: Corridor, anchor: str, statement: Statement, findi
         source = f"{STATEMENT} {anchor}/{order_id}"
         if all(each.order.stage is not Stage.PENDING for each in rows):  # Else it may yet be completed.
             findings.read.add(source)
-        findings.found += _odd_rows(source, rows, is_ours=order_id in ours)
+        findings.found += _odd_rows(source, rows, await app.engine.now(), is_ours=order_id in ours)
     return {each["id"] for each in answers}
 
 
@@ -241,7 +241,7 @@ def _no_answer(payout: Any, why: str, patience_seconds: float) -> dict[str, Any]
     return kept | {"due": True, "disagreement": cause, "fingerprint": "no answer"}
 
 
-def _odd_rows(source: str, rows: list[Row], *, is_ours: bool) -> list[Finding]:
+def _odd_rows(source: str, rows: list[Row], now: datetime, *, is_ours: bool) -> list[Finding]:
     paid = [each for each in rows if each.order.stage is Stage.DELIVERED]
     if len(paid) > 1:
         kind, cause = BreakKind.DUPLICATE, f"Rows {paid[0].number} and {paid[1].number} both complete it."
@@ -254,7 +254,7 @@ def _odd_rows(source: str, rows: list[Row], *, is_ours: bool) -> list[Finding]:
             kind=kind,
             subject=source,
             source=source,
-            since=datetime.now(UTC),
+            since=now,
             amount=int((paid[0].order.amount_in or 0) * UNIT),
             fingerprint=f"{len(paid)} completed",
             cause=f"In the {source}: {cause}",

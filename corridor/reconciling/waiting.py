@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import text
@@ -90,7 +90,7 @@ async def _why_in_suspense(connection: AsyncConnection, payment: SeenPayment, se
     cases = (await connection.execute(text(_CASES), {"ids": [each.payout for each in named]})).all()
     case = max(cases, key=lambda each: each.is_open)
     # A worker opens a return for a delivered payout as soon as it notices the payment.
-    waited = (datetime.now(UTC) - payment.at).total_seconds()
+    waited = (await _now(connection) - payment.at).total_seconds()
     if case.is_open or (case.outcome == "delivered" and waited <= settings.reconcile_in_flight_seconds):
         cause = "The anchor's refund waits for its payout's review."
         return replace(found, kind=ItemKind.IN_FLIGHT, payout=case.id, cause=cause, action="")
@@ -105,16 +105,22 @@ async def _why_in_suspense(connection: AsyncConnection, payment: SeenPayment, se
     )
 
 
+async def _now(connection: AsyncConnection) -> datetime:
+    now: datetime = (await connection.execute(text("select now()"))).scalar_one()
+    return now
+
+
 async def _add_up(
     connection: AsyncConnection, kind: Kind, due: Counter[tuple[str, str]], of_what: str
 ) -> tuple[list[Finding], list[Json]]:
     rows = await connection.execute(text(_BALANCES), {"kind": kind.value})
     booked = Counter({(owner, asset): int(amount) for owner, asset, amount in rows})
+    now = await _now(connection)
     found = [
         Finding(
             kind=BreakKind.BALANCE_DRIFT,
             subject=f"{kind} {owner} {asset}",
-            since=datetime.now(UTC),
+            since=now,
             asset=asset,
             amount=abs(booked[owner, asset] - due[owner, asset]),
             fingerprint="above" if booked[owner, asset] > due[owner, asset] else "below",

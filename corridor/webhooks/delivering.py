@@ -109,10 +109,11 @@ class Courier:
             self._publish_at = now if behind else now + _POLL_SECONDS / 2
         while self._resting and self._resting[0][0] <= now:
             self._resting.popleft()
+        signed_at = await self._shard.engine.now()
         answer = await self._exchange(self._settings.at_once)
         for each in answer["taken"]:
             secrets = [secret_of(self._shard, each["endpoint"], salt) for salt in each["salts"]]
-            task = asyncio.create_task(self._poster.post(each["url"], each["event"], secrets))
+            task = asyncio.create_task(self._poster.post(each["url"], each["event"], secrets, signed_at))
             task.add_done_callback(self._finished)
             self._under_way[task] = each
         if behind:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 import aiohttp
@@ -51,9 +52,9 @@ class Poster:
         )
         self.close = self._session.close
 
-    async def post(self, url: str, event: Json, secrets: Sequence[str]) -> Attempt:
+    async def post(self, url: str, event: Json, secrets: Sequence[str], now: datetime) -> Attempt:
         began, body = time.monotonic(), orjson.dumps(event)
-        headers = signed_headers(event["id"], time.time(), body, *secrets)
+        headers = signed_headers(event["id"], now.timestamp(), body, *secrets)
         status, retry_after = None, 0
         try:
             async with asyncio.timeout(self._timeout_seconds):
