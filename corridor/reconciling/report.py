@@ -81,7 +81,7 @@ def details(findings: Findings, still_open: Sequence[Json], past: datetime | Non
     counts: Counter[str] = Counter()
     listed = []
     for each in reversed(items):
-        counts[each.kind] += 1
+        counts[each.kind.value] += 1  # As a key in JSON, it must be a plain string.
         if counts[each.kind] <= _MOST_LISTED:
             fields = {
                 name: getattr(each, name) for name in ("kind", "since", "payout", "transaction", "cause")

@@ -179,7 +179,9 @@ async def test_the_client_checks_each_target_as_it_connects(hooks):
     hooks.cleanup.push_async_callback(poster.close)
     port = hooks.receiver.url.rpartition(":")[2]
     hosts = ("https://127.0.0.1", "https://rebound.test", "http://listed.test", "http://listed.test")
-    found = [(await poster.post(f"{each}:{port}/", {"id": "1"}, [])).cause for each in hosts]
+    found = [
+        (await poster.post(f"{each}:{port}/", {"id": "1"}, [], datetime.now(UTC))).cause for each in hosts
+    ]
     assert found == ["the target is not allowed"] * 2 + [None] * 2
     assert ["Cookie" in headers for _, headers, _ in hooks.receiver.requests] == [False, False]
 
