@@ -1,7 +1,7 @@
 """A saga taken through its own code, with nothing committed and nothing sent, to see what it would book."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -12,7 +12,7 @@ from bridge.movement import Fence, Landing, Movement
 from corridor.app import Corridor
 from corridor.operators.previews import Preview
 from corridor.payouts.terms import partner_state
-from corridor.saga import Retries, Ruling, SagaView, Status, StepContext, StepStatus, Verdict
+from corridor.saga import Retries, Ruling, Saga, SagaView, Status, StepContext, StepStatus, Verdict
 from corridor.saga.commits import Commit, Committer
 from corridor.saga.driver import Driver
 from corridor.saga.lease import Lease, StepRecord
@@ -62,16 +62,19 @@ async def rehearse(
         return replace(ruling, verdict=Verdict.FAIL) if ruling.verdict is Verdict.STOP else ruling
 
     await Driver(definition, lease, app, Retries()).rule(as_if_in_time)
-    entries, worker = notes.take(), Driver(definition, lease, _cut_off(app), Retries())
-    for _ in lease.plan:
-        is_open = any(each.status is StepStatus.RUNNING for each in steps.values())
-        if lease.status not in ACTIVE or (is_open and not lease.undoing):
-            break
-        lease.held = True
-        await worker.advance()
-    async with app.database.connect() as connection:
-        booked = {each.key for each in await ledger.entries_for(connection, saga.input["reference"])}
-    return Preview(saga.id, entries, [each for each in notes.take() if each.key not in booked])
+    entries = notes.take()
+    return Preview(saga.id, entries, await _as_a_worker(app, definition, lease, notes))
+
+
+async def rehearse_start(
+    app: Corridor, saga: Saga[Corridor], saga_id: str, saga_input: Any, *, without: Sequence[str] = ()
+) -> Preview:
+    """What starting it would book, and then a worker."""
+    notes, plan = _Notes(), [each for each in saga.plan if each not in without]
+    lease = Lease(cast(Committer, notes), "", saga_id, saga.kind, plan, saga_input)
+    await Driver(saga, lease, _cut_off(app), Retries()).create(())
+    entries = notes.take()
+    return Preview(saga_id, entries, await _as_a_worker(app, saga, lease, notes))
 
 
 async def rehearse_stop(app: Corridor, saga_id: str) -> Preview:
@@ -84,6 +87,20 @@ async def rehearse_stop(app: Corridor, saga_id: str) -> Preview:
         return Ruling(Verdict.STOP)
 
     return await rehearse(shard, saga, stop)
+
+
+async def _as_a_worker(app: Corridor, saga: Saga[Corridor], lease: Lease, notes: _Notes) -> list[Entry]:
+    """Up to a step that is under way, since what comes of that is not ours to say."""
+    worker = Driver(saga, lease, _cut_off(app), Retries())
+    for _ in lease.plan:
+        is_open = any(each.status is StepStatus.RUNNING for each in lease.steps.values())
+        if lease.status not in ACTIVE or (is_open and not lease.undoing):
+            break
+        lease.held = True
+        await worker.advance()
+    async with app.database.connect() as connection:
+        booked = {each.key for each in await ledger.entries_for(connection, lease.input["reference"])}
+    return [each for each in notes.take() if each.key not in booked]
 
 
 def _cut_off(app: Corridor) -> Corridor:
