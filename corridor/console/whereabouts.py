@@ -122,6 +122,8 @@ def _locate(
         return "escrow", f"{amount} is {stuck}in escrow on its way {way}, {held}."
     if is_undoing:
         return "hold", f"{_total(payout)} is on hold, and is about to go back to {customer}'s balance."
+    if payout["status"] == "manual_review":  # The network may show a payment that the books do not.
+        return "hold", f"{_total(payout)} of {customer}'s is on hold, and no payment of it is on the books."
     if signed:
         return "treasury", f"A payment of {amount} from the treasury is signed and may have left, {held}."
     until = " until a second person approves it" if state_of(payout) == "needs_approval" else ""

@@ -78,6 +78,7 @@ async def _open_the_books(app: Corridor) -> None:
 
 
 async def _pay_out(app: Corridor) -> None:
+    log.info("making sample payouts: the warnings that follow are theirs")
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS), asyncio.TaskGroup() as tasks:
             for sample in (

@@ -11,8 +11,11 @@ from corridor.payouts.views import list_payouts
 from corridor.sandbox.home import sandbox_home
 from corridor.sandbox.samples import prepare_console
 from corridor.settings import TESTNET
+from corridor.treasury.actions import Withdraw
+from corridor.webhooks.actions import CreateEndpoint
 from corridor.worker import work
 from tests.corridor.console.client import serve_console
+from tests.corridor.webhooks.conftest import Receiver
 from tests.waiting import until
 from tests.world import World
 
@@ -116,6 +119,23 @@ async def test_one_box_finds_a_payout_by_any_of_its_names(world):
     assert explorer_link(world.app, "ab") is None
     world.app.settings = world.app.settings.model_copy(update={"network_passphrase": TESTNET})
     assert explorer_link(world.app, "ab") == "https://stellar.expert/explorer/testnet/tx/ab"
+
+
+async def test_a_timeline_shows_webhooks_without_their_paths_and_a_treasury_move_has_one_too(world):
+    receiver = await Receiver().start(world.cleanup)
+    receiver.answers["/a-token"] = 500
+    await world.decide(CreateEndpoint(url=f"{receiver.url}/a-token", types=["payout.delivered"]))
+    move = await world.move(
+        Withdraw(customer="acme", amount="4", to=world.sandbox.issuer.public_key, key="k")
+    )
+    payout_id = await world.create()
+    await world.work()
+    reader = await (await serve_console(world)).browser("reader")
+    page = await reader.get(f"/payouts/{payout_id}")
+    assert f"Pending Webhook to {receiver.url.removeprefix('http://')}, 1 attempt: " in page.text
+    assert "a-token" not in page.body
+    page = await reader.get("/search", q=move["transactions"][0]["hash"])
+    assert (page.path, "Send on Stellar: done" in page.text) == (f"/reviews/{move['id']}", True)
 
 
 async def test_text_stays_text_in_pages_and_files_which_go_on_page_after_page(world, monkeypatch):
