@@ -14,6 +14,8 @@ from corridor.errors import CorridorError
 from corridor.identities import source_id
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, Json, commit, refusal
+from corridor.operators.previews import Preview
+from corridor.operators.rehearsal import rehearse_start
 from corridor.saga import SagaExists, Status, UnknownSaga
 from corridor.text import one_line, typed_id
 from corridor.treasury import strays
@@ -44,6 +46,12 @@ class _MoveAction(OnShard):
 
     async def summary(self, app: Corridor) -> Json:
         return {"key": self.key} | (await self._move(app)).shown()
+
+    async def preview(self, app: Corridor) -> list[Preview]:
+        move = await self._move(app)
+        if move.charged_to is None:  # A top-up is booked by the follower, as any deposit is.
+            return []
+        return [await rehearse_start(app, TREASURY_MOVE, self._saga_id(app, move), vars(move))]
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         move = await self._move(app)

@@ -14,6 +14,7 @@ from corridor.reconciling.resolving import ResolveBreak
 from corridor.review import resolving
 from corridor.review.resolving import Resolve
 from corridor.trail import trail_of
+from corridor.treasury.actions import Withdraw
 from corridor.treasury.corrections import Assign
 from ledger import UNIT
 from tests.corridor.review.test_resolving import funding_memo
@@ -122,3 +123,10 @@ async def test_those_of_a_decision_that_are_too_many_to_show_are_still_resolved(
     )
     (shown,) = (await preview(world.app, action))["previews"]
     assert (await decide(world.app, None, action, "a test", shown=[shown["fingerprint"]]))["refused"] == {}
+
+
+async def test_the_preview_of_a_withdrawal_is_all_that_comes_to_be_booked(world):
+    action = Withdraw(customer="acme", amount="4", to=(await world.stellar.holder()).public_key, key="k")
+    (shown,) = (await preview(world.app, action))["previews"]
+    assert (await world.sent(), len(shown["entries"])) == ([], 2)
+    assert in_short(shown["entries"]) == in_short((await world.move(action))["entries"])
