@@ -33,9 +33,9 @@ _SAGAS = """
         from jsonb_to_recordset(%s) given (id uuid, status text, input jsonb) returning id, input
     )
     insert into payouts (
-        id, customer, key, request_fingerprint, details, anchor_order, external_order, outcome
+        id, customer, key, route, request_fingerprint, details, anchor_order, external_order, outcome
     )
-    select id, 'acme', id, '', '', known_as, known_as, input ->> 'outcome'
+    select id, 'acme', id, 'mxn', '', '', known_as, known_as, input ->> 'outcome'
     from saga, concat('bank/', input ->> 'order') known_as
 """
 _MOVEMENTS = """
