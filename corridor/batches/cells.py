@@ -2,8 +2,8 @@
 
 import re
 from decimal import Decimal
-from functools import lru_cache
 
+from corridor.batches.formats import read_format
 from corridor.batches.sheets import LONGEST_CELL, Cell, InDoubt, Number
 
 KEPT_DIGITS = 15  # A spreadsheet turns those after them into zeros.
@@ -16,8 +16,8 @@ _SCIENTIFIC = re.compile(r"[0-9]([.,][0-9]+E[+-]?|E\+)[0-9]+", re.IGNORECASE)
 _FLOAT = re.compile(r"[0-9]+[.,]0{1,2}")
 _GROUPED = re.compile(r"[0-9]{1,3}(,[0-9]{3})+(\.0+)?")
 
-_UNIT = r"[A-Za-z]{3,12}|[A-Z]{0,2}[$€£¥₦₱₹]"
-_WITH_UNIT = re.compile(rf"({_UNIT})? ?\+?([0-9.,][0-9.,'\u2019 ]*?) ?({_UNIT})?")
+UNIT = r"[A-Za-z]{3,12}|[A-Z]{0,2}[$€£¥₦₱₹]"
+_WITH_UNIT = re.compile(rf"({UNIT})? ?\+?([0-9.,][0-9.,'\u2019 ]*?) ?({UNIT})?")
 _EITHER_WAY = re.compile(r"([1-9][0-9]{0,2})[.,]([0-9]{3})")
 _AMOUNTS = [
     re.compile(r"(?P<whole>[0-9]+|(?=.[0-9]))([.,](?P<fraction>[0-9]+))?"),
@@ -70,7 +70,9 @@ def amount_of(cell: Cell) -> tuple[str, str]:
     """As a plain decimal, and the currency that is written beside it."""
     if isinstance(cell, Number):
         return _shown_amount(cell)
-    text = " ".join(text_of(cell).split())
+    if len(lines := text_of(cell).splitlines()) > 1:
+        raise InDoubt("it has several lines, which may be several amounts: write one")
+    text = " ".join("".join(lines).split())
     if not text:
         return "", ""
     if _SCIENTIFIC.fullmatch(text):
@@ -106,20 +108,9 @@ def _shown_amount(cell: Number) -> tuple[str, str]:
     amount = Decimal(f"{cell.value:.{KEPT_DIGITS}g}")  # As a spreadsheet hides the noise of binary fractions.
     if not amount.is_finite() or not 0 <= amount < 10**KEPT_DIGITS:
         raise InDoubt(f"{amount} is not a positive amount of up to {KEPT_DIGITS} digits")
-    places, unit = _read_format(cell.format)
+    places, unit = read_format(cell.format)
     if places is not None and len(f"{amount:f}".partition(".")[2]) > places:
         raise InDoubt(
             f"the cell holds {amount:f} but shows {places} decimal places: round it, or show them all"
         )
     return f"{amount:f}", unit
-
-
-@lru_cache(256)
-def _read_format(number_format: str) -> tuple[int | None, str]:
-    """How many decimal places it shows, unless all, and its currency."""
-    positive = re.sub(r"[_*].", "", number_format.partition(";")[0])
-    positive = re.sub(r"\[(?:\$([^]-]*))?[^]]*]|general|[\"\\]", r"\1", positive, flags=re.IGNORECASE)
-    if re.search(r"%|/|[0#],+(?![0#,])|E[+-]", positive, re.IGNORECASE):
-        raise InDoubt("its format shows another number than the cell holds: format it as a plain number")
-    unit, digits = re.search(_UNIT, positive), re.search(r"[0#?][0#?,]*(?:\.([0#?]*))?", positive)
-    return len(digits[1] or "") if digits else None, unit[0] if unit else ""

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from corridor.batches.sheets import LONGEST_CELL, Cell, Finding, Line
+from corridor.batches.sheets import LONGEST_CELL, Cell, Finding, Line, is_filled
 
 REQUIRED = ("key", "customer", "route", "amount", "name", "account")
 OPTIONAL = ("bank_code", "sender", "currency")
@@ -17,6 +17,9 @@ _TELLING = re.compile(
     r"|\b(ccy|fees?|rate|quote|status|paid|pay|skip|hold|due|iban|clabe|nuban|bic|swift)\b"
     rf"|^({'|'.join(_BY_LETTERS)}) ?[0-9]+$"
 )
+_WORD = re.compile(r"[^\W_]+")
+# Any sign may be a currency: "#" is typed for the naira, and "?" is what an old encoding leaves of one.
+_WORD_OR_SIGN = re.compile(rf"""{_WORD.pattern}|[^\w\s()\[\]*:."'\-\ufeff\u200b-\u200f\u202a-\u202e\u2060]""")
 
 
 @dataclass(frozen=True)
@@ -40,17 +43,19 @@ def is_header(line: Line) -> bool:
 def read_header(line: Line) -> Header:
     places: dict[str, int] = {}
     errors, warnings = [], []
-    absent = [name for name in OPTIONAL if name not in known_names(line)]
-    named = {
-        place: cell for place, cell in enumerate(line.cells) if not isinstance(cell, str) or cell.strip()
-    }
+    known = known_names(line)
+    absent = [name for name in OPTIONAL if name not in known]
+    named = {place: cell for place, cell in enumerate(line.cells) if is_filled(cell)}
     for place, cell in named.items():
         if name := _name_of(cell):
             if places.setdefault(name, place) != place:
                 errors.append(Finding(line.number, name, "there are two such columns: remove one"))
             continue
         words = _words(cell)
-        if (
+        if "amount" in words and "amount" not in known:
+            cause = "amounts must be in the route's asset: if these are, name the column just 'amount'"
+            errors.append(Finding(line.number, words[:70], cause))
+        elif (
             _TELLING.search(words)
             or get_close_matches(words, absent, cutoff=0.75)
             or (words == "bank" and "bank_code" in absent)
@@ -69,4 +74,5 @@ def _name_of(cell: Cell) -> str | None:
 
 
 def _words(cell: Cell) -> str:
-    return " ".join(re.findall(r"[^\W_]+", cell[:LONGEST_CELL].lower())) if isinstance(cell, str) else ""
+    text = cell[:LONGEST_CELL].lower() if isinstance(cell, str) else ""
+    return " ".join((_WORD_OR_SIGN if "amount" in text else _WORD).findall(text))

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from corridor.batches.columns import HEADER_WITHIN, known_names
-from corridor.batches.sheets import Line, Sheet, Unreadable, check_extent
+from corridor.batches.sheets import DELIMITERS, Line, Sheet, Unreadable, check_extent
 from corridor.errors import TooLarge
 
-_DELIMITERS = ",;\t|"
 _LONGEST_LINE = 100_000
 _TEXT_LINE = re.compile(r"[^\r\n]+(?:\r*\n|\r)?|\r\n?|\n")
 _EXCEL_HINT = re.compile(r'"?sep=."?(?:\r\n?|\n)', re.IGNORECASE)  # Excel does not show it as a row.
@@ -26,7 +25,7 @@ def csv_sheet(content: bytes) -> Sheet:
         raise Unreadable(f"the file is not text in UTF-8: {_SAVE_AS}")
     if hint := _EXCEL_HINT.match(text):
         text = text[hint.end() :]
-    delimiter = max(_DELIMITERS, key=lambda each: _names_found(text, each))
+    delimiter = max(DELIMITERS, key=lambda each: _names_found(text, each))
     return Sheet(_lines(text, delimiter), delimiter=delimiter)
 
 

@@ -9,7 +9,19 @@ from typing import Any
 from corridor.batches import cells
 from corridor.batches.columns import HEADER_WITHIN, REQUIRED, Header, is_header, read_header
 from corridor.batches.csv_files import csv_sheet
-from corridor.batches.sheets import MOST_BYTES, MOST_ROWS, Cell, Finding, InDoubt, Line, Sheet, Unreadable
+from corridor.batches.sheets import (
+    MOST_BYTES,
+    MOST_ROWS,
+    Cell,
+    Finding,
+    InDoubt,
+    Line,
+    Sheet,
+    Unreadable,
+    has_digit,
+    is_filled,
+)
+from corridor.batches.slips import SWALLOWED, splits_amount, swallows_rows
 from corridor.errors import TooLarge
 
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -104,6 +116,11 @@ def _find_table(sheets: list[Sheet], reading: Reading) -> tuple[Sheet, Header]:
         reading.warnings.append(Finding(None, None, f"the sheet {other.name[:40]!r} is not read"))
     cause = "it is above the header, but may be a payout: move it below, or delete it"
     reading.errors += [Finding(line.number, None, cause) for line in above if _may_be_payout(line)]
+    reading.errors += [
+        Finding(line.number, None, SWALLOWED)
+        for line in (*above, header)
+        if swallows_rows(line, sheet.delimiter)
+    ]
     return sheet, read_header(header)
 
 
@@ -120,11 +137,7 @@ def _top_of(sheet: Sheet) -> tuple[Line | None, list[Line]]:
 
 
 def _may_be_payout(line: Line) -> bool:
-    return sum(map(_is_filled, line.cells)) >= len(REQUIRED)
-
-
-def _is_filled(cell: Cell) -> bool:
-    return not isinstance(cell, str) or bool(cell.strip())
+    return sum(map(is_filled, line.cells)) >= len(REQUIRED)
 
 
 def _read_rows(sheet: Sheet, header: Header, reading: Reading) -> None:
@@ -132,7 +145,9 @@ def _read_rows(sheet: Sheet, header: Header, reading: Reading) -> None:
         if count > MOST_ROWS:
             raise TooLarge(f"a file may have at most {MOST_ROWS:,} rows: split it")
         typed = {name: line.cells[at] for name, at in header.places.items() if at < len(line.cells)}
-        if not _has_digit(typed.get("amount")) and is_header(line):  # Two files were joined.
+        if swallows_rows(line, sheet.delimiter, header):
+            reading.errors.append(Finding(line.number, None, SWALLOWED))
+        elif not has_digit(typed.get("amount")) and is_header(line):  # Two files were joined.
             if read_header(line).places != header.places:
                 raise Unreadable("it is a second header, with other columns: split the file", line.number)
         elif cause := _misshapen(line, typed, header, sheet.delimiter):
@@ -147,22 +162,19 @@ def _read_rows(sheet: Sheet, header: Header, reading: Reading) -> None:
         ]
 
 
-def _has_digit(cell: Cell | None) -> bool:
-    return not isinstance(cell, str) or any(map(str.isdigit, cell[:50]))
-
-
 def _misshapen(line: Line, typed: dict[str, Cell], header: Header, delimiter: str | None) -> str | None:
     if line.hidden:
         return "the row is hidden or filtered out: show it to pay it, or else delete it"
-    if not any(_is_filled(typed.get(name, "")) for name in ("route", "account")):
+    if not any(is_filled(typed.get(name, "")) for name in ("route", "account")):
         return "it looks like a total or a note, since it has no route and no account: delete the row"
-    if any(map(_is_filled, line.cells[header.width :])):
+    if any(map(is_filled, line.cells[header.width :])):
         cause = "it has more cells than the header has names"
         return f"{cause}: put a cell with {delimiter!r} in it in quotes" if delimiter else cause
-    if delimiter == "," and len(line.cells) > header.length:
-        following = str(line.cells[header.places["amount"] + 1])
-        if str(typed["amount"]).strip().isdigit() and re.fullmatch(r"[0-9]{1,3}(\.[0-9]+)?", following):
-            return "a comma may have split its amount in two: put the amount in quotes"
+    if delimiter == "," and splits_amount(line, header):
+        return (
+            "a comma may have split its amount in two: write the amount with a decimal point "
+            "and no comma, such as 1250.00 or 50.00"
+        )
     return None
 
 

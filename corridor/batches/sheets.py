@@ -12,6 +12,7 @@ MOST_ROWS = 250_000
 LAST_ROW = 1_048_576  # A spreadsheet's own. Blank rows count towards it.
 MOST_COLUMNS = 200
 LONGEST_CELL = 1000
+DELIMITERS = ",;\t|"
 
 
 class Finding(NamedTuple):
@@ -64,6 +65,14 @@ class Sheet:
     hidden: bool = False
     delimiter: str | None = None
     merges: list[Merge] = field(default_factory=list)  # Known once the lines have been read.
+
+
+def is_filled(cell: Cell) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def has_digit(cell: Cell | None) -> bool:
+    return not isinstance(cell, str) or any(map(str.isdigit, cell[:50]))
 
 
 def check_extent(row: int, columns: int) -> None:

@@ -1,23 +1,28 @@
 """Excel workbooks, a row at a time, so that a far-away cell costs nothing.
 
 openpyxl's streaming interface drops hidden rows' marks, merges, and formulas that have no value.
-Its parser sees them all, so that is used directly.
+Its parser sees them all, so that is used directly. Charts, names and the like are never loaded.
 """
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from io import BytesIO
-from typing import Any
-from zipfile import ZipFile, ZipInfo
+from typing import IO, Any
 
-from openpyxl import load_workbook  # type: ignore[import-untyped]
-from openpyxl.cell.read_only import ReadOnlyCell  # type: ignore[import-untyped]
-from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser  # type: ignore[import-untyped]
+from openpyxl.packaging.manifest import Manifest  # type: ignore[import-untyped]
+from openpyxl.reader.excel import _find_workbook_part  # type: ignore[import-untyped]
+from openpyxl.reader.strings import read_string_table  # type: ignore[import-untyped]
+from openpyxl.reader.workbook import WorkbookParser  # type: ignore[import-untyped]
+from openpyxl.styles import numbers, stylesheet  # type: ignore[import-untyped]
+from openpyxl.worksheet._reader import FORMULA_TAG, ROW_TAG, WorkSheetParser  # type: ignore[import-untyped]
+from openpyxl.worksheet.cell_range import CellRange  # type: ignore[import-untyped]
+from openpyxl.xml import constants, functions  # type: ignore[import-untyped]
 
+from corridor.batches.archives import Archive
+from corridor.batches.formats import changes_text
 from corridor.batches.sheets import (
-    MOST_UNPACKED_BYTES,
+    LONGEST_CELL,
     Cell,
     InDoubt,
     Line,
@@ -26,13 +31,13 @@ from corridor.batches.sheets import (
     Sheet,
     Unreadable,
     check_extent,
+    is_filled,
 )
 from corridor.errors import TooLarge
 
-_MOST_PARTS = 1000
-_MOST_ELEMENTS = 10_000_000  # Two or three to a cell.
-_MOST_OTHER_XML_BYTES = 10_000_000  # All but cells and their text is read whole, at many times its size.
-_CELL_PARTS = ("xl/worksheets/", "xl/sharedstrings.xml", "xl/calcchain.xml", "xl/pivotcache/")
+_TEXT_TAG, _MERGE_TAG = (f"{{{constants.SHEET_MAIN_NS}}}{name}" for name in ("si", "mergeCell"))
+# The library's copy of the accounting format lacks the semicolons between its sections.
+_BUILT_IN_FORMATS = numbers.BUILTIN_FORMATS | {44: numbers.BUILTIN_FORMATS[44].replace(")_(", ");_(")}
 
 warnings.filterwarnings("ignore", module="openpyxl")  # Of what would be lost if the workbook were saved.
 
@@ -48,71 +53,66 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
 
 
 def workbook_sheets(content: bytes) -> list[Sheet]:
-    with _refusing_damage(), ZipFile(BytesIO(content)) as archive:
-        _check_unpacked_size(archive.infolist())
-        _check_elements(archive)
-        book = load_workbook(BytesIO(content), read_only=True, data_only=True, keep_links=False)
+    with _refusing_damage():
+        archive = Archive(content)
+        manifest = Manifest.from_tree(functions.fromstring(archive.read(constants.ARC_CONTENT_TYPES)))
+        index = WorkbookParser(archive, _find_workbook_part(manifest).PartName[1:], keep_links=False)
+        index.parse()
+        sources = [
+            (each, archive.open(link.target, record=ROW_TAG))
+            for each, link in index.find_sheets()
+            if "chartsheet" not in link.Type
+        ]
+        stylesheet.apply_stylesheet(archive, index.wb)
+        shared = manifest.find(constants.SHARED_STRINGS)
+        texts = read_string_table(archive.open(shared.PartName[1:], record=_TEXT_TAG)) if shared else []
     sheets = []
-    for each in book.worksheets:
+    for each, source in sources:
         merges: list[Merge] = []
-        sheets.append(Sheet(_lines(each, merges), each.title, each.sheet_state != "visible", merges=merges))
+        lines = _lines(source, index.wb, texts, merges)
+        sheets.append(Sheet(lines, each.name, each.state != "visible", merges=merges))
     return sheets
 
 
-def _check_unpacked_size(parts: list[ZipInfo]) -> None:
-    """A part cannot lie about its size: no more than it declares is ever unpacked."""
-    if len(parts) > _MOST_PARTS:
-        raise TooLarge(f"the workbook has more than {_MOST_PARTS:,} parts")
-    sizes = [(each.filename.lower(), each.file_size) for each in parts]
-    if sum(size for _, size in sizes) > MOST_UNPACKED_BYTES:
-        raise TooLarge(f"the workbook unpacks to more than {MOST_UNPACKED_BYTES:,} bytes")
-    other = (
-        size for name, size in sizes if name.endswith((".xml", ".rels")) and not name.startswith(_CELL_PARTS)
-    )
-    if sum(other) > _MOST_OTHER_XML_BYTES:
-        raise TooLarge(
-            f"the workbook's styles and the like unpack to more than {_MOST_OTHER_XML_BYTES:,} bytes"
-        )
-
-
-def _check_elements(archive: ZipFile) -> None:
-    """It is these that take time and memory, and a few bytes make one."""
-    elements = 0
-    for each in archive.infolist():
-        with archive.open(each) as part:
-            while chunk := part.read(1_000_000):
-                elements += chunk.count(b"<") - chunk.count(b"</")
-                if elements > _MOST_ELEMENTS:
-                    raise TooLarge(f"the workbook has more than {_MOST_ELEMENTS:,} XML elements: split it")
-
-
-def _lines(sheet: Any, merges: list[Merge]) -> Iterator[Line]:
+def _lines(source: IO[bytes], book: Any, texts: list[str], merges: list[Merge]) -> Iterator[Line]:
     @cache
-    def look_of(style: int) -> tuple[str, bool]:
-        styled = ReadOnlyCell(sheet, 1, 1, None, style_id=style)
-        return styled.number_format, bool(style and styled.font.strike)
+    def look_of(style_id: int) -> tuple[str, bool]:
+        style = book._cell_styles[style_id]
+        if (custom := style.numFmtId - numbers.BUILTIN_FORMATS_MAX_SIZE) >= 0:
+            number_format = book._number_formats[custom]
+        else:
+            number_format = _BUILT_IN_FORMATS.get(style.numFmtId, "General")
+        return number_format, bool(style_id and book._fonts[style.fontId].strike)
 
-    with _refusing_damage(), sheet._get_source() as source:
-        parser = _Parser(
-            source, sheet._shared_strings, data_only=True, date_formats=sheet.parent._date_formats
-        )
-        for number, found in parser.parse():
-            hidden = parser.row_dimensions.pop(str(number), {}).get("hidden") in ("1", "true")
+    with _refusing_damage(), source:
+        parser = _Parser(source, texts, data_only=True, date_formats=book._date_formats)
+        for _, element in functions.iterparse(source):
+            if element.tag == _MERGE_TAG:
+                left, top, right, bottom = CellRange(element.get("ref")).bounds
+                merges.append(Merge(range(top, bottom + 1), range(left - 1, right)))
+            if element.tag != ROW_TAG:
+                continue
+            number, found = parser.parse_row(element)
+            element.clear()
+            looks = parser.row_dimensions.pop(str(number), {})
+            hidden = looks.get("hidden") in ("1", "true") or float(looks.get("ht", 1)) == 0
             filled = {each["column"]: each for each in found if each["value"] not in (None, "")}
             check_extent(number, width := max(filled, default=0))
             cells: list[Cell] = [""] * width
             for column, each in filled.items():
                 cells[column - 1] = _cell(each["value"], *look_of(each["style_id"] or 0))
-            if any(not isinstance(each, str) or each.strip() for each in cells):
+            if any(map(is_filled, cells)):
                 yield Line(number, cells, hidden)
-        for each in parser.merged_cells.mergeCell if parser.merged_cells else ():
-            merges.append(Merge(range(each.min_row, each.max_row + 1), range(each.min_col - 1, each.max_col)))
 
 
 def _cell(value: object, number_format: str, struck_out: bool) -> Cell:
     if struck_out:
         return InDoubt("it is struck out: delete the row, or take the line away")
     match value:
+        case str() if len(value) > LONGEST_CELL:  # One long text may stand in a million cells.
+            return value[:LONGEST_CELL] + "…"
+        case str() if changes_text(number_format):
+            return InDoubt("its format shows other text than the cell holds: format it as plain text")
         case str():
             return value.replace("_x000D_", "")  # How Excel stores the carriage return of a line break.
         case InDoubt():
@@ -132,7 +132,7 @@ def _cell(value: object, number_format: str, struck_out: bool) -> Cell:
 def _refusing_damage() -> Iterator[None]:
     try:
         yield
-    except TooLarge:
+    except (TooLarge, Unreadable):
         raise
     except Exception:  # The library raises whatever a damaged part happens to lead to.
         raise Unreadable(

@@ -28,10 +28,10 @@ def workbook(*rows, change=lambda sheet: None):
     return saved.getvalue()
 
 
-def rewritten(content, change):
-    """A workbook whose sheet's XML has gone through `change`."""
+def rewritten(content, change, part="sheet1.xml"):
+    """A workbook whose sheet's XML, or another part's, has gone through `change`."""
     saved = BytesIO()
     with ZipFile(BytesIO(content)) as old, ZipFile(saved, "w", ZIP_DEFLATED) as new:
         for name in old.namelist():
-            new.writestr(name, change(old.read(name)) if name.endswith("sheet1.xml") else old.read(name))
+            new.writestr(name, change(old.read(name)) if name.endswith(part) else old.read(name))
     return saved.getvalue()

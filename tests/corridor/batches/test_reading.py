@@ -1,14 +1,19 @@
 """Files as people save them are read like a clean one, and any doubt is refused where it is."""
 
+import re
 from datetime import date
 from decimal import Decimal
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl.styles import Font
+from openpyxl.styles.numbers import BUILTIN_FORMATS
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
-from corridor.batches import reading, sheets, workbooks
+from corridor.batches import archives, reading, sheets
 from corridor.batches.reading import read_file
 from corridor.errors import TooLarge
 from tests.corridor.batches.files import CLABE, HEADER, file_of, line, rewritten, workbook
@@ -34,6 +39,17 @@ def sheet_with(*, value=None, at=None, change=lambda sheet: None, **looks):
 
 def with_notes(*row):
     return sheet_with(change=lambda sheet: sheet.parent.create_sheet("Other", 0).append(row))
+
+
+def with_shared_text(text):
+    """As Excel saves it: the first name is in a table of its own."""
+    cell = b'<c r="E2" t="s"><v>0</v></c>'
+    content = rewritten(sheet_with(), lambda xml: re.sub(rb'<c r="E2".*?</c>', cell, xml))
+    listing = f'<Override PartName="/texts" ContentType="{SHARED_STRINGS}"/></Types>'.encode()
+    saved = BytesIO(rewritten(content, lambda xml: xml.replace(b"</Types>", listing), "Types].xml"))
+    with ZipFile(saved, "a") as archive:
+        archive.writestr("texts", f'<sst xmlns="{SHEET_MAIN_NS}"><si>{text}</si></sst>')
+    return saved.getvalue()
 
 
 SAME = {
@@ -62,6 +78,7 @@ SAME = {
         rewritten(sheet_with(), lambda xml: xml.replace(b"<v>7</v>", b"<f>3+4</f><v>7</v>")),
         2,
     ),
+    "shared text": (with_shared_text("<r><t>José </t></r><r><t>Muñoz</t></r>"), 2),
     "wrong dimension": (rewritten(sheet_with(), lambda xml: xml.replace(b'"A1:G3"', b'"A1:B2"')), 2),
 }
 
@@ -124,12 +141,26 @@ IN_DOUBT = [
     (sheet_with(at="A2", value=1.1), 2, "key", "fraction"),
     (sheet_with(at="D2", value="=1+1"), 2, "amount", "formula"),
     (sheet_with(at="D2", value=33.333, number_format="0.00"), 2, "amount", "shows 2 decimal places"),
-    (sheet_with(at="D3", number_format="0%"), 3, "amount", "another number"),
-    (sheet_with(at="D3", number_format="#,##0,"), 3, "amount", "another number"),
+    *(
+        (sheet_with(at="D3", number_format=it), 3, "amount", "another number")
+        for it in (
+            *("0%", "#,##0,", '0.0,,"M"', r"0\.00", '"-"0.00', "(0)", '0"000"', "0*0", "0.0E+00", "# ?/?"),
+            *('"USD"', ";0", "[<5]0;0,", "0 00", "[$" * 127),
+        )
+    ),
+    (sheet_with(at="D3", value="7", number_format='"₦"@'), 3, "amount", "other text"),
     (sheet_with(at="E3", font=Font(strike=True)), 3, "name", "struck out"),
     (sheet_with(at="A1048576", value="stray"), 1_048_576, None, "or a note"),
     (sheet_with(change=hide_row), 3, None, "hidden"),
+    (
+        rewritten(sheet_with(), lambda xml: xml.replace(b'<row r="3"', b'<row r="3" ht="0"')),
+        3,
+        None,
+        "hidden",
+    ),
+    (file_of(line("k", '"100\n200"')), 2, "amount", "several lines"),
     (sheet_with(change=lambda sheet: sheet.merge_cells("G2:G3")), 2, "bank_code", "merged"),
+    (with_shared_text(f"<t>{' ' * 2000}Ada</t>"), 2, "name", "more than 1,000 characters"),
     (with_notes(*NAMES), None, None, "may both hold payouts"),
     (with_notes(*SECOND), None, None, "may both hold payouts"),
 ]
@@ -151,7 +182,19 @@ def test_what_is_passed_over_gets_a_warning():
 
 @pytest.mark.parametrize(
     ("look", "currency"),
-    [('"$"#,##0.00', "$"), ("#,##0.00\\ [$€-407]", "€"), ("[$MXN] 0.0", "MXN"), ("[Red]0.0", "")],
+    [
+        *((f'"{it}"#,##0.00', it) for it in ("$", "N", "R", "Rs.", "S/")),
+        *((f'#,##0.00\\ "{it}"', it) for it in ("kr", "zł", "K", "US$")),
+        *((f"[${it}-468] 0.0", it) for it in ("€", "₵", "₩", "R", "GH₵")),
+        *((it, "") for it in ("[Red]0.0", "[$-409]0.0", "# ##0.00", "+0.0", "@", BUILTIN_FORMATS[43])),
+        ("[$MXN] 0.0", "MXN"),
+        ("[$$-409]0.0", "$"),
+        ("[$$-80A]0.0", "$[80A]"),
+        (BUILTIN_FORMATS[44], "$"),
+        ('"$"0.0" MXN"', "$ MXN"),
+        ('"a;b"0.0', "a;b"),
+        ("General\\ \\k\\r", "kr"),
+    ],
 )
 def test_the_currency_that_a_format_shows_is_kept(look, currency):
     assert read_file(sheet_with(at="D2", number_format=look)).rows[0].currency == currency
@@ -165,13 +208,101 @@ def test_an_amount_with_cents_is_read_exactly_in_any_convention(cents, marks, gr
     assert Decimal(row.amount) * 100 == cents
 
 
+@pytest.mark.parametrize("sign", ["(₦)", "€", "($)", "%", "(#)", "(?)", "(NGN)"])
+def test_a_sign_in_the_amounts_heading_is_not_dropped(sign):
+    read = read_file(file_of(line("k"), header=HEADER.replace("amount", f"Amount {sign}")))
+    assert (read.rows, "route's asset" in read.errors[0].message) == ([], True)
+    plain = HEADER.replace("amount", "Amount*:").replace("account", "Account #")
+    assert read_file(file_of(line("k"), header=plain)).errors == []
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        (file_of(line("a") + ',"', line("b") + ',"', line("c"), header=HEADER + ",notes"), 2),
+        (file_of(line("a") + ',"rent', line("b"), line("c") + ',55"', header=HEADER + ",notes"), 2),
+        (file_of(line("a", name='"Ana'), line("b", name='Bo"')), 2),
+        (file_of('",' + line("a"), '",' + line("b"), header="notes," + HEADER), 2),
+        (file_of(line("a") + ',55"', line("b"), header=HEADER + ',"notes'), 1),
+        (file_of(line("a") + ',"', line("b") + ',"', header=HEADER + ",notes").replace(b",", b";"), 2),
+        (workbook([*NAMES, "notes"], [*FIRST, "\n".join(["rent", *map(line, range(30))])]), 2),
+    ],
+    ids=["ditto", "inches", "names", "first column", "header", "semicolons", "saved as a workbook"],
+)
+def test_rows_between_two_stray_quotation_marks_are_not_dropped(content, row):
+    assert [it.row for it in read_file(content).errors if "stray quotation" in it.message] == [row]
+
+
+def test_an_address_may_have_several_lines():
+    address = '"Flat 2, 14 Marina,\nLagos Island, Lagos, Nigeria"'
+    read = read_file(file_of(f"{address},{line('a')},{address}", header=f"from,{HEADER},to"))
+    assert (read.errors, len(read.rows)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "amount"),
+    [
+        *(
+            ("amount,notes,more", it, None)
+            for it in ("1,250.00", "1,250,000", "10,50", "$1,250.00", "1,250 USD", "1 250,5", "1,250,rent")
+        ),
+        ("amount,bank_code", "50,011", None),
+        ("amount,bank_code", "50.00,011", "50.00"),
+        ("amount,notes", '"1,250.00",12', "1250.00"),
+        ("amount,notes", "50,3 chairs and a table", "50.0"),
+        ("amount,notes", "50", "50.0"),
+    ],
+)
+def test_an_amount_that_a_comma_may_have_split_is_refused_at_any_row_length(columns, cells, amount):
+    read = read_file(
+        file_of(f"k,acme,mxn,Ada,{CLABE},{cells}", header=f"key,customer,route,name,account,{columns}")
+    )
+    assert [it.amount for it in read.rows] == ([amount] if amount else [])
+    assert ["split its amount" in it.message for it in read.errors] == ([] if amount else [True])
+
+
+def listed(times):
+    return rewritten(
+        sheet_with(), lambda xml: re.sub(rb"<sheet .*?/>", rb"\g<0>" * times, xml), "workbook.xml"
+    )
+
+
+def test_what_would_cost_much_to_load_is_refused_first(monkeypatch):
+    def with_more(before, more, part="sheet1.xml"):
+        return rewritten(sheet_with(), lambda xml: xml.replace(before, more + before, 1), part)
+
+    monkeypatch.setattr("corridor.batches.workbooks._lines", None)  # No row may be loaded.
+    monkeypatch.setitem(archives._MOST, "XML elements of styles and the like", 5000)
+    monkeypatch.setitem(archives._MOST, "rows and texts", 5000)
+    formats = b"<numFmts>" + b'<numFmt numFmtId="200" formatCode="0"/>' * 1001 + b"</numFmts>"
+    for content, cause in [
+        (with_more(b"</row>", b"<c/>" * 20_000), "a row or a text"),
+        (with_more(b"</row>", b"<c>" + b"<row/>" * 20_000 + b"</c>"), "a row or a text"),
+        (with_more(b"</row>", b'<c x="' + b"x" * 1_000_000 + b'"/>'), "a row or a text"),
+        (with_more(b"</sheetData>", b"<c/>" * 5000), "elements of styles and the like"),
+        (with_more(b"</sheetData>", b" " * 10_000_000), "bytes of styles and the like"),
+        (with_more(b"</sheetData>", b'<row r="3"/>' * 5000), "rows and texts"),
+        (with_more(b"<fonts", formats, "styles.xml"), "1,000 number formats"),
+        (sheet_with(at="D2", number_format="[$" * 128), "255 characters"),
+        (with_shared_text("<r/>" * 20_000), "a row or a text"),
+        (listed(101), "100 sheets"),
+    ]:
+        with pytest.raises(TooLarge, match=cause):
+            read_file(content)
+    for content, cause in [
+        (listed(2), "two of its sheets"),
+        (with_more(b"<worksheet", b'<!DOCTYPE x [<!ENTITY a "b">]>'), "document type"),
+    ]:
+        assert cause in read_file(content).errors[0].message
+
+
 def test_limits(monkeypatch):
     def far_away(xml):
         return xml.replace(b'<row r="3"', b'<row r="999999999"')
 
     monkeypatch.setattr(reading, "MOST_ROWS", 2)
-    monkeypatch.setattr(workbooks, "MOST_UNPACKED_BYTES", 1_000_000)
-    monkeypatch.setattr(workbooks, "_MOST_ELEMENTS", 10_000)
+    monkeypatch.setattr(archives, "MOST_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.setitem(archives._MOST, "XML elements", 10_000)
     for content, cause in [
         (b" " * (sheets.MOST_BYTES + 1), "50,000,000 bytes"),
         (file_of(*map(line, "abc")), "2 rows"),
