@@ -78,6 +78,10 @@ class BatchRow(BaseModel):
     route: str = Field(examples=["mxn"])
     amount: Amount
     fee: Amount
+    name: str | None = Field(
+        description="The recipient's. Null, as is `account`, if the row is `not_created`.",
+        examples=["Any Recipient"],
+    )
     account: str | None = Field(examples=["**************0854"])
     existed: bool
     payout_id: UUID | None
@@ -115,7 +119,7 @@ async def get_batch(app: App, batch_id: UUID) -> Any:
 
 @routes.post("/batches/{batch_id}/confirm", response_model=Batch)
 async def confirm_batch(app: App, key: Key, batch_id: UUID, once_by: IdempotencyKey) -> Any:
-    """Have workers create its payouts."""
+    """Have workers create its payouts. If a row needs approval, only its uploader may."""
     return await once(
         app.shards.any_from(app),
         once_by,

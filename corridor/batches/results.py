@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import text
 
 from corridor.app import Corridor
-from corridor.batches.rows import PART_SIZE
+from corridor.batches.rows import PART_SIZE, part_from
 from corridor.batches.views import errors_in_part, find_batch
 from corridor.database.connection import snapshot
 from corridor.paging import Number, Page, paged
@@ -40,7 +40,7 @@ COLUMNS = [
 ]
 
 _ROWS = """
-    select row, key, customer, route, amount, fee, payout_id::text, fingerprint, existed, refusal
+    select row, part, key, customer, route, amount, fee, payout_id::text, fingerprint, existed, refusal
     from batch_rows
     where batch_id = cast(:id as uuid) and row > cast(:row as bigint) order by row limit :count
 """
@@ -88,12 +88,16 @@ async def _results(home: Corridor, batch: Json, after: int, most: int) -> list[J
     answers = await home.shards.ask_all(lambda shard: _payouts_of(shard, rows))
     payouts = {name: payout for found in answers.by_shard.values() for name, payout in found.items()}
     out_of_reach = await _out_of_reach(home, {row.customer for row in rows}) if answers.unreachable else {}
+    unpaid = {row.part for row in rows if row.payout_id not in payouts}
+    waiting = await _waiting_in(home, batch, unpaid)
     results = []
     for row in rows:
-        result = dict.fromkeys(COLUMNS) | {
+        result = dict.fromkeys([*COLUMNS, "name"]) | {
             name: getattr(row, name) for name in ("row", "key", "customer", "route")
         }
         result |= {"amount": format_amount(row.amount), "fee": format_amount(row.fee), "existed": row.existed}
+        if item := waiting.get(row.row):
+            result |= {"name": item["request"]["name"], "account": masked(item["account"])}
         if payout := payouts.get(row.payout_id):
             result |= payout
         elif row.customer in out_of_reach:
@@ -104,6 +108,16 @@ async def _results(home: Corridor, batch: Json, after: int, most: int) -> list[J
             result["status"] = "waiting"
         results.append(result)
     return results
+
+
+async def _waiting_in(home: Corridor, batch: Json, parts: set[int]) -> dict[int, Json]:
+    """By row. Until a row has its payout, only its part knows the recipient."""
+    items: dict[int, Json] = {}
+    for number in parts if batch["status"] in ("ready", "paying") else ():
+        with suppress(CannotOpen):
+            if part := await part_from(home, batch["id"], number):
+                items |= {each["row"]: each for each in part.items}
+    return items
 
 
 async def _payouts_of(shard: Corridor, rows: Sequence[Any]) -> dict[str, Json]:
@@ -124,9 +138,8 @@ async def _payouts_of(shard: Corridor, rows: Sequence[Any]) -> dict[str, Json]:
             "reason": sagas[payout.return_id].input["cause"] if returned else reason_of(saga),
         }
         with suppress(CannotOpen):
-            found[payout.id]["account"] = masked(
-                shard.details.opened(payout.id, payout.details).recipient.account
-            )
+            recipient = shard.details.opened(payout.id, payout.details).recipient
+            found[payout.id] |= {"name": recipient.name, "account": masked(recipient.account)}
     return found
 
 

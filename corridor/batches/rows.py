@@ -30,6 +30,7 @@ class FileRow:
     amount: int
     fee: int
     asset: str
+    account: str  # As it will be paid, however it was typed.
     existed: bool
 
     @classmethod
@@ -44,6 +45,7 @@ class FileRow:
             terms.amount,
             terms.fee,
             terms.asset,
+            payout.details.recipient.account,
             existed,
         )
 
@@ -58,7 +60,12 @@ class FileRow:
     @property
     def waiting(self) -> dict[str, Any]:
         """As a part has it."""
-        return {"row": self.typed.number, "request": self.typed.request, "price": [self.asset, self.fee]}
+        return {
+            "row": self.typed.number,
+            "request": self.typed.request,
+            "price": [self.asset, self.fee],
+            "account": self.account,
+        }
 
 
 class Part(NamedTuple):

@@ -7,7 +7,7 @@ from uuid import UUID, uuid5
 from sqlalchemy import text
 
 from corridor.batches.rows import PART_SIZE, Part, drop_parts, part_from, sealed
-from corridor.errors import CorridorError, TryLater
+from corridor.errors import CorridorError, NotAllowed, TryLater
 from corridor.explaining import explain
 from corridor.operators.people import Vouched
 from corridor.payouts.checking import PayoutRequest, check_payout
@@ -123,8 +123,16 @@ async def _pay_row(app: "Corridor", row: dict[str, Any], requester: Vouched | No
         if not await payout_under(app, request.customer, request.key):
             raise
         await create_payout(app, request)  # It was created before the change, unless its key is reused.
-    else:
+        return
+    try:
         await accept_payout(app, payout, requester=requester)
+    except NotAllowed as refusal:
+        if refusal.code != "sign_in_needed":
+            raise
+        raise NotAllowed(
+            "it has turned out to need approval, so one person must sign in, upload the file again "
+            "and confirm it: rows that were paid are left alone"
+        ) from None
 
 
 async def _expire(step: BatchStep) -> None:

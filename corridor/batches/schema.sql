@@ -30,6 +30,7 @@ create table batch_rows (
     amount bigint not null,
     fee bigint not null,
     row integer not null,
+    part integer not null,  -- the number of the part that has its recipient, while it waits
     existed boolean not null,
     key text not null,
     customer text not null,

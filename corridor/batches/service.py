@@ -15,7 +15,7 @@ from corridor.batches.results import list_rows, results_csv
 from corridor.batches.rows import PART_SIZE, drop_parts, sealed
 from corridor.batches.sagas import BATCH, EXPIRY, KEPT_SECONDS, expiry_id
 from corridor.batches.views import find_batch, get_batch, list_batches, list_errors
-from corridor.errors import Conflict
+from corridor.errors import Conflict, NotAllowed
 from corridor.operators.audit import Decision
 from corridor.operators.people import Vouched
 from corridor.saga import SagaExists
@@ -77,7 +77,8 @@ async def store_batch(app: Corridor, file_name: str, checked: CheckedFile, reque
         for number in count():
             span = slice(number * PART_SIZE, (number + 1) * PART_SIZE)
             if some := rows[span]:
-                await query(connection, _INSERT_ROWS, [each.kept | {"batch_id": batch_id} for each in some])
+                place = {"batch_id": batch_id, "part": number}
+                await query(connection, _INSERT_ROWS, [each.kept | place for each in some])
             elif not checked.errors[span]:
                 break
             items = [each.waiting for each in some if not each.existed]
@@ -90,18 +91,29 @@ async def store_batch(app: Corridor, file_name: str, checked: CheckedFile, reque
 async def confirm_batch(app: Corridor, batch_id: str, requester: Vouched | None) -> Json:
     """From here on, workers see it through. Confirming it again changes nothing.
 
-    `requester` has asked for its payouts, and so cannot be the second person for any of them.
+    Neither its uploader nor its confirmer may be the second person for a payout, and an approval bars
+    only one name. So a row can wait for approval only if they are the same.
     """
     home, batch = await find_batch(app, batch_id)
     if batch["status"] == "ready":
+        is_uploader = _who(requester) == batch["uploaded_by"]
         if batch["needs_approval"]:
             await require_requester(home, requester, "some of its rows need approval")
+            if not is_uploader:
+                raise NotAllowed(
+                    "some of its rows need approval, so only whoever uploaded it "
+                    f"({batch['uploaded_by'] or 'nobody who was signed in'}) may confirm it: "
+                    "ask them to, or upload the file yourself",
+                    code="not_the_uploader",
+                )
+        # In nobody's name, a row that only later turns out to need approval is refused.
+        asker = requester if is_uploader else Vouched(None, f"batch {batch['id']}")
         confirmed = Write(_CONFIRM, {"id": batch["id"], "by": _who(requester)})
         with suppress(SagaExists):
             await home.engine.start(
                 BATCH,
                 batch["id"],
-                {"requester": requester and asdict(requester)},
+                {"requester": asker and asdict(asker)},
                 writes=[confirmed, _audit_line("confirm", batch, requester)],
             )
         await home.engine.signal(expiry_id(batch["id"]))

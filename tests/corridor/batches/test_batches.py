@@ -21,6 +21,7 @@ from corridor.operators.users import AddUser
 from corridor.routes import Route
 from corridor.screening.actions import SetLimits
 from corridor.screening.approvals import Approve
+from corridor.screening.settings import HookSettings
 from corridor.shards import ShardDown
 from tests.corridor.batches.files import CLABE, HEADER, file_of, line
 
@@ -241,26 +242,68 @@ async def test_what_nobody_confirms_expires_and_is_dropped(world):
     assert (await get_batch(world.app, invalid["id"]))["error_count"] == 1
 
 
-async def test_whoever_confirms_cannot_be_the_second_person(world):
-    await world.decide(SetLimits(customer="acme", approval_above="50"))
-    maker, checker, password = (
-        Vouched("maker", "a test"),
-        Vouched("checker", "a test"),
-        hash_password("x" * 12),
-    )
+async def two_people(world):
+    maker, checker = Vouched("maker", "a test"), Vouched("checker", "a test")
+    password = hash_password("x" * 12)
     await world.decide(AddUser(name="maker", password_hash=password))
     await world.decide(AddUser(name="checker", password_hash=password), maker)
-    batch = await upload(world, line("small"), line("large", "60"))
+    return maker, checker
+
+
+async def test_whoever_uploads_must_confirm_and_cannot_be_the_second_person(world):
+    await world.decide(SetLimits(customer="acme", approval_above="50"))
+    maker, checker = await two_people(world)
+    content = file_of(line("small"), line("large", "60"))
+    batch, nobodys = [await upload_batch(world.app, "a.csv", content, who) for who in (maker, None)]
     assert batch["needs_approval"] == 1
-    with pytest.raises(NotAllowed, match="--user"):
-        await confirm_batch(world.app, batch["id"], None)
-    await confirm_batch(world.app, batch["id"], maker)
+    for which, who, cause in [
+        (batch, None, "--user"),
+        (batch, checker, r"only whoever uploaded it \(maker\)"),
+        (nobodys, maker, "only whoever uploaded it"),
+    ]:
+        with pytest.raises(NotAllowed, match=cause):
+            await confirm_batch(world.app, which["id"], who)
+    await confirm_batch(world.app, batch["id"], Vouched("maker", "key payroll"))
     await world.work()
     small, large = await exported(world, batch)
     assert (small["outcome"], large["outcome"]) == ("delivered", "pending")
     assert (await world.decide(Approve(ids=[large["payout_id"]]), maker))["refused"]
     assert (await world.decide(Approve(ids=[large["payout_id"]]), checker))["resolved"]
     assert await world.sql("select person from audit_log where action = 'batch.confirm'") == [("maker",)]
+
+
+async def test_a_row_that_needs_approval_only_later_is_refused_if_two_people_had_a_hand_in_it(
+    world, monkeypatch
+):
+    async def review_large(spending, *_):
+        return "it looks odd" if "large" in str(spending) else None
+
+    maker, checker = await two_people(world)
+    await world.reopen(screening=HookSettings(url="http://127.0.0.1:1", secret="whsec_" + "x" * 32))
+    monkeypatch.setattr(world.app.hook, "ask", review_large)
+    content, found = file_of(line("small"), line("large")), []
+    for confirmer in (checker, maker):
+        batch = await upload_batch(world.app, "a.csv", content, maker)
+        await confirm_batch(world.app, batch["id"], confirmer)
+        await world.app.engine.run(batch["id"])
+        found.append(await exported(world, batch))
+    assert [[it["status"] for it in each] for each in found] == [["running", "not_created"], ["running"] * 2]
+    assert "turned out to need approval" in found[0][1]["reason"]
+    assert await world.sql("select requester from approvals") == [("maker",)]
+
+
+async def test_rows_show_their_recipient_before_and_after_they_are_paid(world, small_parts):
+    async def recipients():
+        first = await list_rows(world.app, batch["id"], limit=3)
+        rest = await list_rows(world.app, batch["id"], cursor=first.next_cursor)
+        return [(each["name"], each["account"]) for each in first.data + rest.data]
+
+    spaced = f"{CLABE[:16]} {CLABE[16:]}"
+    batch = await upload(world, *(line(key, name=f"Person {key}", account=spaced) + "\n" for key in "abcde"))
+    expected = [(f"Person {key}", "**************0854") for key in "abcde"]
+    assert await recipients() == expected
+    await pay(world, batch)
+    assert await recipients() == expected
 
 
 async def test_a_file_spans_shards_and_one_that_is_down_holds_up_only_its_own_rows(sharded):
