@@ -10,6 +10,7 @@ from corridor.batches import cells
 from corridor.batches.columns import HEADER_WITHIN, REQUIRED, Header, is_header, read_header
 from corridor.batches.csv_files import csv_sheet
 from corridor.batches.sheets import (
+    LONGEST_CELL,
     MOST_BYTES,
     MOST_ROWS,
     Cell,
@@ -25,6 +26,7 @@ from corridor.batches.slips import SWALLOWED, splits_amount, swallows_rows
 from corridor.errors import TooLarge
 
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_MOST_UNITS = 5
 _READERS: dict[str, Callable[[Cell], str]] = {
     "key": cells.code_of,
     "name": cells.name_of,
@@ -32,6 +34,9 @@ _READERS: dict[str, Callable[[Cell], str]] = {
     "bank_code": cells.bank_code_of,
     "sender": cells.name_of,
 }
+_AMOUNTS_IN = re.compile(
+    r"(?i)\b(?:amounts?|figures|values)(?: are)?(?: \w+ed| shown| given)? in ([^\s.,;:)]{1,20})"
+)
 _LONG_NUMBER = re.compile(rf"[1-9][0-9]{{{cells.KEPT_DIGITS - 1}}}([0-9]+)")
 
 
@@ -61,6 +66,7 @@ class Reading:
     rows: list[Row] = field(default_factory=list)
     errors: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)  # What a title says that the amounts are in.
 
 
 def read_file(content: bytes) -> Reading:
@@ -76,6 +82,8 @@ def read_file(content: bytes) -> Reading:
             _read_rows(sheet, header, reading)
     except Unreadable as error:
         reading.errors.append(error.finding)
+    for row in reading.rows if reading.units else ():
+        row.currency = " ".join([row.currency, *reading.units[:_MOST_UNITS]]).strip()
     _find_repeated_keys(reading)
     _find_rounded_accounts(reading)
     if not (reading.rows or reading.errors):
@@ -121,6 +129,8 @@ def _find_table(sheets: list[Sheet], reading: Reading) -> tuple[Sheet, Header]:
         for line in (*above, header)
         if swallows_rows(line, sheet.delimiter)
     ]
+    titles = (cell[:LONGEST_CELL] for line in above for cell in line.cells if isinstance(cell, str))
+    reading.units += [unit for title in titles for unit in _AMOUNTS_IN.findall(title)]
     return sheet, read_header(header)
 
 

@@ -314,3 +314,15 @@ def test_limits(monkeypatch):
     ]:
         with pytest.raises(TooLarge, match=cause):
             read_file(content)
+
+
+@pytest.mark.parametrize(
+    ("title", "currency"),
+    [
+        ("Payouts in January, MXN route", ""),
+        ("Payroll (amounts in NGN)", "NGN"),
+        ("Figures are in thousands.", "thousands"),
+    ],
+)
+def test_a_title_that_says_what_the_amounts_are_in_holds_for_every_row(title, currency):
+    assert [row.currency for row in read_file(f"{title}\n{CLEAN}".encode()).rows] == [currency] * 2
