@@ -156,17 +156,20 @@ def assign(
     customer: Annotated[str | None, typer.Option(help="It is this customer's.")] = None,
     account: Annotated[str | None, typer.Option(help="Or the company's: capital, or losses.")] = None,
     user: User = None,
+    shard: Shard = 0,
     as_json: AsJson = False,
 ) -> None:
     """Say whose a deposit in suspense is."""
     from corridor.treasury.corrections import Assign
 
-    decide(Assign(payment=payment, customer=customer, account=account), user, reason, as_json)
+    decide(Assign(payment=payment, customer=customer, account=account, on_shard=shard), user, reason, as_json)
 
 
 @commands.command()
-def book(payment: Payment, reason: Reason, user: User = None, as_json: AsJson = False) -> None:
+def book(
+    payment: Payment, reason: Reason, user: User = None, shard: Shard = 0, as_json: AsJson = False
+) -> None:
     """Book a payment out of our accounts that no request explains. The company bears it."""
     from corridor.treasury.corrections import BookOutside
 
-    decide(BookOutside(payment=payment), user, reason, as_json)
+    decide(BookOutside(payment=payment, on_shard=shard), user, reason, as_json)

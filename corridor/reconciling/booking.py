@@ -1,15 +1,17 @@
 """Booking what the network shows and the books lack, so that no worker can book it again."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from sqlalchemy import text
 
-from bridge.history import payments_named
+from bridge.errors import Missing
+from bridge.history import SeenPayment, payments_named
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Json
-from corridor.treasury.corrections import BookOutside
+from corridor.treasury.corrections import BookOutside, booked_as_outside
 from ledger import Account, Entry, Kind
 from reconciliation.findings import BreakKind
 from reconciliation.lines import Line, lines_with
@@ -18,25 +20,45 @@ from reconciliation.matching import pair
 _IS_ON_RECORD = "select true from ledger_entries where key = :key"
 
 
-async def prepare(app: Corridor, found: Json) -> None:
-    """Refuse a break that cannot be booked."""
-    if outside := await _as_outside(app, (await _unbooked_lines(app, found))[0]):
-        await outside.prepare(app)
+@dataclass(frozen=True)
+class Plan:
+    """What would be booked, and by whom. A payment is booked by the code that owns payments."""
+
+    entries: Sequence[Entry]
+    skipped: Line | None = None  # The follower must first read this.
+    outside: BookOutside | None = None
+    is_the_followers: bool = False
+
+
+async def plan(app: Corridor, found: Json) -> Plan:
+    """Refuses a break that cannot be booked. This books none of it."""
+    lines, accounts = await _unbooked_lines(app, found), app.rails.bridge.accounts
+    outside = None if lines[0].type.startswith("path_payment") else BookOutside(payment=lines[0].name)
+    ours = [each for each in lines if each.address in accounts and each.party is not None and not each.is_fee]
+    skipped = None
+    if await _is_followed(app, lines[0]):
+        if outside:
+            return Plan((await outside.preview(app))[0].entries, outside=outside)
+    elif ours:
+        payment, entry = await _as_the_follower_would(app, skipped := ours[0])
+        if entry:
+            return Plan([entry], skipped, is_the_followers=True)
+        if outside and payment.sender in accounts:
+            return Plan(booked_as_outside(app, payment)[0].entries, skipped, outside)
+    return Plan([_entry(each) for each in lines], skipped)
 
 
 async def book(app: Corridor, found: Json, decision: Decision) -> list[Entry]:
-    """A payment is booked here, by the code that owns payments. Returns the entries for anything else."""
-    lines = await _unbooked_lines(app, found)
-    for line in lines:
-        if line.address in app.rails.bridge.accounts and line.party is not None and not line.is_fee:
-            if not await _is_followed(app, line):
-                await app.rails.bridge.follower.read_skipped(str(line.address), line.position, line.name)
-            if await _is_booked_by_follower(app, line):
-                return []
-    if outside := await _as_outside(app, lines[0]):
-        await outside.carry_out(app, decision)
+    """Returns the entries that are left for the caller to commit."""
+    planned = await plan(app, found)
+    if line := planned.skipped:
+        await app.rails.bridge.follower.read_skipped(str(line.address), line.position, line.name)
+        if planned.is_the_followers or await _is_booked_by_follower(app, line):
+            return []
+    if planned.outside:
+        await planned.outside.carry_out(app, decision)
         return []
-    return [_entry(each) for each in lines]
+    return list(planned.entries)
 
 
 async def _unbooked_lines(app: Corridor, found: Json) -> Sequence[Line]:
@@ -56,10 +78,29 @@ async def _unbooked_lines(app: Corridor, found: Json) -> Sequence[Line]:
     return named
 
 
-async def _as_outside(app: Corridor, line: Line) -> BookOutside | None:
-    if line.type.startswith("path_payment") or not await _is_followed(app, line):
-        return None
-    return BookOutside(payment=line.name)
+async def _as_the_follower_would(app: Corridor, line: Line) -> tuple[SeenPayment, Entry | None]:
+    page = await app.rails.horizon.payments(str(line.address), str(line.position - 1))
+    if (read := next((each for each in page.payments if each.id == line.name), None)) is None:
+        raise Missing(f"{app.rails.horizon.name} does not list payment {line.name}")
+    async with app.database.connect() as connection:  # Never committed.
+        (claim,), _ = await app.rails.bridge.bookkeeper.claim(connection, [read])
+    seen = SeenPayment(
+        id=read.id,
+        transaction=read.transaction.hash,
+        at=read.transaction.closed_at,
+        type=read.type,
+        sender=read.sender,
+        sender_id=read.sender_id,
+        receiver=read.receiver,
+        receiver_id=read.receiver_id,
+        asset=read.asset,
+        amount=read.amount or 0,
+        memo=read.transaction.memo,
+        tag=None,
+        claim=claim.kind,
+        claimed_by=claim.by,
+    )
+    return seen, claim.entry
 
 
 async def _is_followed(app: Corridor, line: Line) -> bool:

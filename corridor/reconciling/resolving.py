@@ -10,7 +10,6 @@ from corridor.operators.decisions import Action, Json, commit
 from corridor.operators.previews import Preview
 from corridor.reconciling import booking
 from corridor.treasury.corrections import Assign
-from ledger import Entry
 from reconciliation import breaks
 
 
@@ -33,7 +32,7 @@ class ResolveBreak(Action):
         if assignment := self._assignment(found):
             await assignment.prepare(app)
         elif self.book:
-            await booking.prepare(app, found)
+            await booking.plan(app, found)
         return replace(self, seen=_in_short(found))
 
     async def summary(self, app: Corridor) -> Json:
@@ -45,7 +44,7 @@ class ResolveBreak(Action):
         if assignment := self._assignment(found):
             entries = list((await assignment.preview(app))[0].entries)
         elif self.book:
-            entries = await _would_book(app, found)
+            entries = list((await booking.plan(app, found)).entries)
         return [Preview(f"break {self.id}", entries, seen=_in_short(found))]
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
@@ -92,23 +91,6 @@ async def show_break(app: Corridor, number: int) -> Json:
     if found is None:
         raise NotFound(f"there is no break {number}")
     return found
-
-
-async def _would_book(app: Corridor, found: Json) -> list[Entry]:
-    """Asks whoever `booking.book` would hand it to: the follower's bookkeeper, `BookOutside`, or nobody."""
-    bridge, lines = app.rails.bridge, await booking._unbooked_lines(app, found)
-    for line in lines:
-        is_payment = line.address in bridge.accounts and line.party is not None and not line.is_fee
-        if is_payment and not await booking._is_followed(app, line):
-            page = await app.rails.horizon.payments(str(line.address), str(line.position - 1))
-            async with app.database.connect() as connection:  # Never committed.
-                skipped = [each for each in page.payments if each.id == line.name]
-                claims, _ = await bridge.bookkeeper.claim(connection, skipped)
-            if entries := [each.entry for each in claims if each.entry]:
-                return entries
-    if outside := await booking._as_outside(app, lines[0]):
-        return list((await outside.preview(app))[0].entries)
-    return [booking._entry(each) for each in lines]
 
 
 def _in_short(found: Json) -> str:

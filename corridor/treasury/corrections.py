@@ -9,9 +9,10 @@ from corridor.app import Corridor
 from corridor.customers import get_customer
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Json, commit
 from corridor.operators.previews import Preview
 from corridor.treasury import strays
+from corridor.treasury.placed import OnShard
 from corridor.treasury.views import unbooked_payments
 from ledger import Account, Entry, Kind
 
@@ -19,7 +20,7 @@ _COMPANY_ACCOUNTS = (Kind.CAPITAL, Kind.LOSSES)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Assign(Action):
+class Assign(OnShard):
     """Money in suspense is a customer's, or the company's: `capital`, or `losses` for a late refund."""
 
     action = "treasury.assign"
@@ -59,11 +60,17 @@ class Assign(Action):
             return payment, Account(Kind(str(self.account)), payment.asset)
         if payment.asset not in app.settings.all_assets:
             raise CorridorError(f"customers cannot hold {payment.asset.code}")
-        return payment, Account(Kind.AVAILABLE, payment.asset, (await get_customer(app, self.customer)).name)
+        name = (await get_customer(app, self.customer)).name
+        if (home := await app.shards.home_of(name)) != app.shard:
+            raise CorridorError(
+                f"the payment is on shard {app.shard}, and {name} can spend only on shard {home}: assign it"
+                f" to a customer of shard {app.shard} and transfer it from there, or return it"
+            )
+        return payment, Account(Kind.AVAILABLE, payment.asset, name)
 
 
 @dataclass(frozen=True, kw_only=True)
-class BookOutside(Action):
+class BookOutside(OnShard):
     """Book a payment of ours that no movement made. If its request turns up after all, this is reversed."""
 
     action = "treasury.book"
@@ -76,11 +83,11 @@ class BookOutside(Action):
         return (await self._find(app)).shown()
 
     async def preview(self, app: Corridor) -> list[Preview]:
-        return [_outside(app, await self._find(app))[0]]
+        return [booked_as_outside(app, await self._find(app))[0]]
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         payment = await self._find(app)
-        booking, charged = _outside(app, payment)
+        booking, charged = booked_as_outside(app, payment)
         decision.require_as_shown(booking)
         await commit(
             app,
@@ -109,7 +116,7 @@ def _assignment(payment: SeenPayment, owner: Account) -> Preview:
     return Preview(payment.id, [_entry("assigned", payment, Account(Kind.SUSPENSE, payment.asset), owner)])
 
 
-def _outside(app: Corridor, payment: SeenPayment) -> tuple[Preview, Account]:
+def booked_as_outside(app: Corridor, payment: SeenPayment) -> tuple[Preview, Account]:
     """With the account that bears it."""
     accounts = app.rails.bridge.accounts
     source = Account(accounts[payment.sender], payment.asset)

@@ -17,7 +17,8 @@ async def one_payment(app: "Corridor", name: str) -> SeenPayment:
     async with app.database.connect() as connection:
         found = await payments_named(connection, name)
     if not found:
-        raise CorridorError(f"no payment {name[:80]!r} has touched the treasury or the escrow")
+        where = f" of shard {app.shard}: give its --shard" if len(app.shards.all) > 1 else ""
+        raise CorridorError(f"no payment {name[:80]!r} has touched the treasury or the escrow{where}")
     if len(found) > 1:
         raise CorridorError(f"that transaction has {len(found)} payments: name one, such as {found[0].id}")
     return found[0]

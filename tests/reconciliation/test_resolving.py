@@ -7,6 +7,7 @@ import pytest
 from anchors import Order, Stage
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
+from corridor.operators.decisions import decide, preview
 from corridor.reconciling import booking
 from corridor.reconciling.job import reconcile
 from corridor.reconciling.resolving import ResolveBreak
@@ -74,7 +75,12 @@ async def test_a_skipped_payment_is_booked_by_the_followers_rules_and_only_once(
         paid = history.receive(4 * UNIT, sender=BANK, memo=memos.get(case))
     await skip_the_follower_ahead(history)
     (found,) = (await reconcile(app))["breaks"]
-    await resolve(app, found, book=True)
+    (shown,) = (await preview(app, ResolveBreak(id=found["id"], book=True)))["previews"]
+    (entry,) = (await booking.plan(app, found)).entries
+    await decide(app, None, ResolveBreak(id=found["id"], book=True), "a test", shown=[shown["fingerprint"]])
+    assert await sql(app, "select kind from ledger_entries where key = :key", key=entry.key) == [
+        (entry.kind,)
+    ]
     assert await sql(app, "select claim from stellar_payments where transaction = :it", it=paid) == [(claim,)]
 
     await set_cursors(history, 2)

@@ -30,3 +30,9 @@ def test_a_crash_is_an_incomplete_run(monkeypatch):
     monkeypatch.setattr(reconcile, "with_corridor", lambda _: 1 / 0)
     crashed = CliRunner().invoke(commands, ["reconcile"])
     assert (crashed.exit_code, "ZeroDivisionError" in crashed.output) == (3, True)
+
+
+async def test_a_report_with_an_item_is_printed_as_json(world):
+    await world.deposit(await world.stellar.holder(), "0.0000001")
+    report = (await cli("reconcile", "--json")).json
+    assert [(each["kind"], each["amount"]) for each in report["items"]] == [("dust", "0.0000001")]
