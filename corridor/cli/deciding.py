@@ -57,6 +57,11 @@ def decide(
 
 
 def report(result: dict[str, Any], as_json: bool, **tables: Sequence[str]) -> None:
+    print_result(result, as_json, **tables)
+    raise typer.Exit(1 if result.get("refused") else 0)
+
+
+def print_result(result: dict[str, Any], as_json: bool, **tables: Sequence[str]) -> None:
     if as_json:
         print_json(result)
     elif result["proposal"]:
@@ -70,4 +75,3 @@ def report(result: dict[str, Any], as_json: bool, **tables: Sequence[str]) -> No
         print_record(result, as_json, **tables)
     for saga_id, cause in result.get("refused", {}).items():
         typer.echo(f"error: {saga_id}: {cause}", err=True)
-    raise typer.Exit(1 if result.get("refused") else 0)

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from corridor.cli.deciding import Reason, User, decide
-from corridor.cli.printing import PAYMENT, TRAIL, print_list, print_record
+from corridor.cli.deciding import Reason, User, credentials, decide, print_result
+from corridor.cli.printing import PAYMENT, TRAIL, print_page, print_record
 from corridor.cli.running import AsJson, Limit, group, with_corridor
 from corridor.cli.times import From, Until
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
-    from corridor.operators.decisions import Action
 
 commands = group("Payouts and treasury moves that wait for a person.")
 
@@ -42,11 +41,11 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List them, longest waiting first."""
-    from corridor.review.queue import Filter, list_reviews
+    from corridor.review.queue import Filter, page_of_reviews
 
     wanted = Filter(status, route, anchor, customer, containing, after, until)
-    reviews = with_corridor(lambda app: list_reviews(app, wanted, limit=limit))
-    print_list(reviews, as_json, ["id", "kind", "status", "since", "customer", "route", "amount", "reason"])
+    reviews = with_corridor(lambda app: page_of_reviews(app, wanted, limit=limit))
+    print_page(reviews, as_json, ["id", "kind", "status", "since", "customer", "route", "amount", "reason"])
 
 
 @commands.command()
@@ -93,8 +92,8 @@ def resolve(
     as_json: AsJson = False,
 ) -> None:
     """Decide about some, or all that match. Exits 1 if the evidence speaks against it for any of them."""
-    from corridor.review.queue import Filter, list_reviews
-    from corridor.review.resolving import Resolution, Resolve
+    from corridor.review.queue import Filter
+    from corridor.review.resolving import Resolution, Resolve, resolve_matching
 
     resolution, wanted = (
         resolution.replace("-", "_"),
@@ -105,8 +104,16 @@ def resolve(
     if bool(ids) == every or (ids and wanted != Filter()):
         raise typer.BadParameter("give either ids, or --all with any filters")
 
-    async def action(app: "Corridor") -> "Action":
-        chosen = ids or [each["id"] for each in await list_reviews(app, wanted)]
-        return Resolve(resolution=resolution, ids=chosen, refunds=refund or (), unheard=unheard)
+    action = Resolve(resolution=resolution, ids=ids or (), refunds=refund or (), unheard=unheard)
+    if ids:
+        return decide(action, user, reason, as_json)
+    who = credentials(user)
 
-    decide(action, user, reason, as_json)
+    async def any_refused(app: "Corridor") -> bool:
+        refused = False
+        async for result in resolve_matching(app, who, action, wanted, reason):
+            print_result(result, as_json)
+            refused |= bool(result.get("refused"))
+        return refused
+
+    raise typer.Exit(1 if with_corridor(any_refused) else 0)

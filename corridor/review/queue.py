@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import text
+from sqlalchemy import TextClause, text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from corridor.app import Corridor
@@ -14,6 +14,7 @@ from corridor.errors import NotFound
 from corridor.paging import Page, Time, Uuid, paged, whole
 from corridor.payouts.terms import PARTNER
 from corridor.saga import SagaView, view_sagas
+from corridor.shards import Answers
 from corridor.text import one_line, typed_id
 from corridor.trail import reason_of
 from ledger import Asset, format_amount
@@ -57,21 +58,13 @@ async def list_reviews(
 async def page_of_reviews(
     app: Corridor, wanted: Filter | None = None, *, limit: int = 100, cursor: str | None = None
 ) -> Page:
-    values: dict[str, object] = {}
-    for each in fields(Filter):
-        if (value := getattr(wanted, each.name, None)) is not None:
-            values[each.name] = (
-                one_line(value, f"the {each.name} filter", most=500) if isinstance(value, str) else value
-            )
+    values = _values_of(wanted)
 
     async def read(shard: Corridor, last: dict[str, Any] | None, count: int) -> list[dict[str, Any]]:
         given = values | (last or {})
-        conditions = [sql for name, sql in _CONDITIONS.items() if name in given]
-        where = " and ".join(["status in ('manual_review', 'stuck')", *conditions])
-        sql = text(f"select s.id::text from sagas s where {where} order by updated_at, s.id limit :count")
         async with snapshot(shard.database) as connection:
             reviews = []
-            for ids in (await connection.scalars(sql, given | {"count": count})).partitions(1000):
+            for ids in (await connection.scalars(_listing(given), given | {"count": count})).partitions(1000):
                 sagas = await view_sagas(connection, ids)
                 reviews += [summary(sagas[each]) for each in ids]
         return reviews
@@ -79,6 +72,17 @@ async def page_of_reviews(
     return await paged(
         app, read, key={"since": Time, "id": Uuid}, limit=limit, cursor=cursor, descending=False
     )
+
+
+async def waiting_ids(app: Corridor, wanted: Filter) -> Answers[list[str]]:
+    """Shard by shard, since one decision covers the sagas of one."""
+    values = _values_of(wanted)
+
+    async def read(shard: Corridor) -> list[str]:
+        async with shard.database.connect() as connection:
+            return list(await connection.scalars(_listing(values), values | {"count": _ALL}))
+
+    return await app.shards.ask_all(read)
 
 
 def summary(saga: SagaView) -> dict[str, Any]:
@@ -108,3 +112,17 @@ async def cases_of(connection: AsyncConnection, typed_ids: Sequence[str]) -> lis
     if unknown := [each for each in ids if each not in sagas]:
         raise NotFound(f"there is no payout or treasury move {unknown[0]}")
     return [sagas[each] for each in ids]
+
+
+def _values_of(wanted: Filter | None) -> dict[str, object]:
+    return {
+        each.name: one_line(value, f"the {each.name} filter", most=500) if isinstance(value, str) else value
+        for each in fields(Filter)
+        if (value := getattr(wanted, each.name, None)) is not None
+    }
+
+
+def _listing(given: dict[str, object]) -> TextClause:
+    conditions = [sql for name, sql in _CONDITIONS.items() if name in given]
+    where = " and ".join(["status in ('manual_review', 'stuck')", *conditions])
+    return text(f"select s.id::text from sagas s where {where} order by updated_at, s.id limit :count")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
@@ -15,19 +15,22 @@ from bridge import BridgeError, NotYet
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, refusal
+from corridor.operators.decisions import Action, Json, decide, refusal
+from corridor.operators.people import Somebody
 from corridor.operators.previews import Preview
 from corridor.operators.rehearsal import rehearse
 from corridor.payouts import resolutions, returns, terms
-from corridor.review.queue import cases_of
+from corridor.review.queue import Filter, cases_of, waiting_ids
 from corridor.saga import NotUnderReview, Ruling, SagaView, StepContext, Verdict
 from corridor.saga.states import FOR_A_PERSON
+from corridor.shards import ShardDown
 from corridor.text import one_line, typed_id
 from ledger import Asset, LedgerError, format_amount
 
 _AT_ONCE = 500
 _MOST_PREVIEWED = 100
 _REFUSALS = (CorridorError, NotUnderReview, LedgerError, BridgeError, NotYet)
+_NONE_MATCH = "nothing that waits for a person matches"
 _NOT_HERE = """
     select wanted::text from unnest(cast(:ids as uuid[])) wanted
     where not exists (select from sagas where id = wanted) limit 1
@@ -64,7 +67,7 @@ class Resolve(Action):
         if stray and await app.shards.having("select true from sagas where id = cast(:id as uuid)", id=stray):
             raise CorridorError(
                 f"{ids[0]} and {stray} are on different shards: decide about each shard's on their own,"
-                " such as customer by customer"
+                " or use --all with filters"
             )
         return shard
 
@@ -77,7 +80,7 @@ class Resolve(Action):
         async with app.database.connect() as connection:
             cases = await cases_of(connection, self.ids)
         if not cases:
-            raise CorridorError("nothing that waits for a person matches")
+            raise CorridorError(_NONE_MATCH)
         if self.refunds and (
             len(cases) > 1 or self.resolution not in (Resolution.REFUNDED, Resolution.DELIVERED)
         ):
@@ -129,14 +132,14 @@ class Resolve(Action):
         }
 
     async def _resolve(self, app: Corridor, saga_id: str, decision: Decision) -> str | None:
-        async def decide(step: StepContext[Corridor]) -> Ruling:
+        async def rule(step: StepContext[Corridor]) -> Ruling:
             ruling = await self._ruling(step)
             decision.require_as_shown(Preview(saga_id, step.entries, seen=self.since[saga_id]))
             step.write(decision.line(saga_id, resolution=self.resolution, step=step.name, cause=step.failure))
             return ruling
 
         try:
-            await app.engine.rule(saga_id, datetime.fromisoformat(self.since[saga_id]), decide)
+            await app.engine.rule(saga_id, datetime.fromisoformat(self.since[saga_id]), rule)
         except _REFUSALS as error:
             return _cause(error)
         except IntegrityError as error:
@@ -168,6 +171,19 @@ class Resolve(Action):
             case Resolution.UNWIND, _ if "payout" not in step.input:
                 return Ruling(Verdict.STOP)
         raise CorridorError("that does not suit where its money is: `corridor review show` lists what does")
+
+
+async def resolve_matching(
+    app: Corridor, who: Somebody, action: Resolve, wanted: Filter, reason: str
+) -> AsyncIterator[Json]:
+    """The result on each shard where some match. One that is down is named after the others are done."""
+    found = await waiting_ids(app, wanted)
+    for ids in filter(None, found.by_shard.values()):
+        yield await decide(app, who, replace(action, ids=ids), reason)
+    if found.unreachable:
+        raise ShardDown(*found.unreachable, then=", so what waits there is left: do it again later")
+    if not any(found.by_shard.values()):
+        raise CorridorError(_NONE_MATCH)
 
 
 def _cause(error: Exception) -> str:

@@ -1,5 +1,7 @@
 """People, proposals, pauses and the audit log are the company's, whichever shard is down."""
 
+import json
+
 import pytest
 
 from corridor.errors import CorridorError, NotAllowed
@@ -13,6 +15,7 @@ from corridor.review.resolving import Resolve
 from corridor.screening.actions import Freeze
 from corridor.shards import IDS_PER_SHARD, ShardDown
 from tests.corridor.console.client import HASH, PASSWORD, serve_console
+from tests.world import cli
 
 CHECKER, MAKER = Vouched("checker", "a test"), Vouched("maker", "a test")
 
@@ -68,3 +71,16 @@ async def test_a_shard_that_missed_changes_to_people_gets_them_before_it_lets_an
             await sharded.decide(Freeze(customer="globex"), Credentials(name, PASSWORD))
     assert (await sharded.decide(Freeze(customer="globex"), Credentials("late", PASSWORD)))["frozen"]
     assert await everybody(sharded.app.shards.all[1]) == await everybody(sharded.app)
+
+
+async def test_reviews_are_listed_and_resolved_on_every_shard_that_is_up(sharded):
+    ids = [(await sharded.pay(name="Test Fail", customer=each))["id"] for each in ("acme", "globex")]
+    resolve = ("review", "resolve", "--all", "--reason", "a test", "--json", "--as")
+    refused = await cli(*resolve, "refunded")
+    assert [list(json.loads(each)["refused"]) for each in refused.out.splitlines()] == [ids[:1], ids[1:]]
+    async with sharded.shard_down(0):
+        listed, resolved = await cli("review", "list", "--json"), await cli(*resolve, "write-off")
+    assert [each["id"] for each in json.loads(listed.out)] == json.loads(resolved.out)["resolved"] == ids[1:]
+    assert all("shard 0 cannot be reached" in each.err for each in (listed, resolved))
+    assert [each.status for each in (refused, listed, resolved)] == [1, 1, 1]
+    assert (await cli(*resolve, "write-off")).json["resolved"] == ids[:1]
