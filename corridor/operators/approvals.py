@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from bridge import BridgeError
 from corridor.app import Corridor
 from corridor.errors import CorridorError, NotAllowed, NotFound
 from corridor.explaining import explain
@@ -16,6 +17,7 @@ from corridor.operators import users
 from corridor.operators.audit import Decision
 from corridor.operators.copies import spread_users
 from corridor.operators.decisions import Action, Json, reason_of
+from corridor.operators.once import all_was_refused
 from corridor.operators.people import Role, Somebody, sign_in, via_of
 from corridor.operators.previews import CHANGED
 from corridor.reconciling.resolving import ResolveBreak
@@ -58,6 +60,7 @@ _READ = """
     from proposals p join users u on u.name = p.proposer where p.id = cast(:id as bigint)
 """
 _SHOWN = ("id", "created_at", "status", "proposer", "approver", "action", "summary", "reason")
+_BEGUN = "select true from audit_log where proposal = :id and action = :action limit 1"
 _SET = "update proposals set status = :status, approver = :approver where id = :id"
 
 
@@ -128,7 +131,11 @@ async def approve(
     except (CorridorError, LedgerError):  # Nothing was done, unless by an earlier approval.
         await _set_status(app, proposal_id, proposal.status, person)
         raise
-    await _set_status(app, proposal_id, proposal.status if result.get("resolved") == [] else "done", person)
+    except BridgeError:  # The network may also fail it halfway. Then it is for approving again.
+        if not await _has_begun(app, proposal):
+            await _set_status(app, proposal_id, proposal.status, person)
+        raise
+    await _set_status(app, proposal_id, proposal.status if all_was_refused(result) else "done", person)
     return {"proposal": None} | result
 
 
@@ -170,8 +177,16 @@ def _approvable_action(proposal: Any) -> Action:
     if proposal.proposer_left:
         raise CorridorError(f"{proposal.proposer}, who made the proposal, has been disabled")
     action = _ACTIONS[proposal.action](**proposal.arguments)
-    Role(proposal.proposer_role).require(action.role, f"its proposer {proposal.proposer}")
+    Role(proposal.proposer_role).require(
+        action.proposer_role or action.role, f"its proposer {proposal.proposer}"
+    )
     return action
+
+
+async def _has_begun(app: Corridor, proposal: Any) -> bool:
+    """An action's line in the audit log commits with its first effect."""
+    async with app.database.connect() as connection:
+        return bool(await connection.scalar(text(_BEGUN), {"id": proposal.id, "action": proposal.action}))
 
 
 async def _set_status(app: Corridor, proposal_id: int, status: str, approver: str | None) -> None:

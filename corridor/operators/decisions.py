@@ -34,6 +34,7 @@ class Action(ABC):
 
     action: ClassVar[str]
     role: ClassVar[Role] = Role.OPERATOR  # The least that it takes.
+    proposer_role: ClassVar[Role | None] = None  # If less will do for proposing it.
     alone: ClassVar[bool] = False  # It never needs a second person.
 
     async def shard(self, app: Corridor) -> Corridor:
@@ -75,7 +76,7 @@ async def decide(
     """
     await spread_users(app)  # This also finds out which shards are down.
     shard, reason = await action.shard(app), reason_of(reason)
-    person = await sign_in(shard.database, credentials, action.role)
+    person = await sign_in(shard.database, credentials, await role_for(shard, action))
     decision = Decision(action.action, reason, person, via=via_of(credentials), shown=shown)
     if key is None:
         return await _decide(shard, action, decision)
@@ -106,6 +107,11 @@ async def _decide(app: Corridor, action: Action, decision: Decision) -> Json:
         proposed = replace(decision, action="proposal.made", proposal=number)
         await write_all(connection, [proposed.line(f"proposal {number}", action=action.action)])
     return {"proposal": number, "action": action.action, "summary": summary}
+
+
+async def role_for(app: Corridor, action: Action) -> Role:
+    """The least that it takes to ask for it here."""
+    return action.proposer_role if action.proposer_role and await takes_two(app, action) else action.role
 
 
 async def takes_two(app: Corridor, action: Action) -> bool:

@@ -46,13 +46,26 @@ async def once(shard: Corridor, key: str, content: object, act: Callable[[], Awa
             return dict(first.answer)
         await asyncio.sleep(_POLL_SECONDS)
     try:
-        answer = orjson.dumps(await act(), option=orjson.OPT_UTC_Z).decode()
+        result = await act()
+        answer = orjson.dumps(result, option=orjson.OPT_UTC_Z).decode()
     except Exception:
-        with suppress(DBAPIError):
-            async with shard.database.begin() as connection:
-                await connection.execute(text(_FORGET), values)
+        await _forget(shard, values)
         raise
+    if all_was_refused(result):
+        await _forget(shard, values)
+        return dict(orjson.loads(answer))
     async with shard.database.begin() as connection:
         return dict(
             await connection.scalar(text(_ANSWER), values | {"answer": answer}) or orjson.loads(answer)
         )
+
+
+def all_was_refused(result: Json) -> bool:
+    """A decision about many lists its refusals, and raises none."""
+    return result.get("resolved") == []
+
+
+async def _forget(shard: Corridor, values: Json) -> None:
+    with suppress(DBAPIError):
+        async with shard.database.begin() as connection:
+            await connection.execute(text(_FORGET), values)

@@ -5,7 +5,7 @@ from typing import Self
 
 from corridor.app import Corridor
 from corridor.errors import Conflict
-from corridor.operators.audit import Decision
+from corridor.operators.audit import Decision, audit_log
 from corridor.operators.decisions import Action, Json, commit
 from corridor.operators.previews import Preview
 from corridor.operators.rehearsal import rehearse_stop
@@ -36,9 +36,13 @@ class CancelPayout(_AboutPayout):
         return [await rehearse_stop(app, self.payout)]
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        await commit(app, decision.line(self.payout))
-        payout = await cancel_payout(app, self.payout, wait_seconds=_WAIT_SECONDS, drive=False)
+        asked = [decision.line(self.payout)]
+        payout = await cancel_payout(app, self.payout, wait_seconds=_WAIT_SECONDS, drive=False, writes=asked)
         if payout["cancellation"] == "too_late":
+            async with app.database.connect() as connection:
+                last = await audit_log(connection, subject=self.payout, limit=1)
+            if last and last[0]["action"] == self.action:  # The funding was under way when it was asked.
+                await commit(app, replace(decision, action="payout.cancel_too_late").line(self.payout))
             raise Conflict("it is too late: the anchor has been funded, and the payout goes on")
         return {"id": self.payout}
 
@@ -51,7 +55,6 @@ class SupplyDetails(_AboutPayout):
     fields: dict[str, dict[str, str]] = field(repr=False)
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        await supply_details(app, self.payout, **self.fields)
         names = {whose: sorted(values) for whose, values in self.fields.items() if values}
-        await commit(app, decision.line(self.payout, **names))
+        await supply_details(app, self.payout, **self.fields, writes=[decision.line(self.payout, **names)])
         return {"id": self.payout}

@@ -38,7 +38,7 @@ async def rehearse(
     app: Corridor, saga: SagaView, rule: Callable[[StepContext[Corridor]], Awaitable[Ruling]]
 ) -> Preview:
     """What the ruling would book, and then a worker, as far as no anchor has a say in it."""
-    notes, definition = _Notes(), app.engine._sagas[saga.kind]
+    notes, definition = _Notes(), app.engine.definition(saga.kind)
     steps = {
         each.name: StepRecord(each.status, dict(each.state), each.result)
         for each in saga.steps

@@ -45,6 +45,7 @@ create table audit_log (
 );
 create index on audit_log (subject, at, id);
 create index on audit_log (at, id);
+create index on audit_log (proposal) where proposal is not null;
 
 create function refuse_change() returns trigger language plpgsql as $$
 begin

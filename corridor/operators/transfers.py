@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from corridor.app import Corridor
 from corridor.customers import customer_name, get_customer
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Action, Json
 from corridor.operators.people import Vouched
 from corridor.operators.previews import Preview
 from corridor.transfers import entries
-from corridor.transfers.creation import TransferRequest, _terms, start_transfer
+from corridor.transfers.creation import TransferRequest, id_and_terms, start_transfer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,17 +26,14 @@ class MakeTransfer(Action):
         return await app.shards.of_customer(customer_name(self.source))
 
     async def preview(self, app: Corridor) -> list[Preview]:
-        terms = _terms(app, TransferRequest(**vars(self)))
+        saga_id, terms = id_and_terms(app, TransferRequest(**vars(self)))
         _, payee = [await get_customer(app, each) for each in (self.source, self.destination)]
-        home, saga_id = (
-            await app.shards.of_customer(payee.name),
-            str(app.identities.saga_id(terms["reference"])),
-        )
+        home = await app.shards.of_customer(payee.name)
         later = [entries.debit(saga_id, terms, home.shard), entries.credit(saga_id, terms, app.shard)]
         return [Preview(saga_id, later=later)]
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         requester = Vouched(decision.person, decision.via or "command")
-        started = await start_transfer(app, TransferRequest(**vars(self)), requester=requester)
-        await commit(app, decision.line(started.id, **vars(self)))
-        return {"id": started.id}
+        saga_id, _ = id_and_terms(app, request := TransferRequest(**vars(self)))
+        await start_transfer(app, request, requester=requester, writes=[decision.line(saga_id, **vars(self))])
+        return {"id": saga_id}

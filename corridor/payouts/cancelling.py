@@ -1,6 +1,7 @@
 """Cancelling a payout, and finding out whether that came in time."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,12 +11,18 @@ from corridor.payouts.terms import PARTNER
 from corridor.payouts.views import get_payout
 from corridor.saga import SagaView, StepStatus
 from corridor.saga.states import ACTIVE, FOR_A_PERSON
+from ledger.batching import Write
 
 _POLL_SECONDS = 0.05
 
 
 async def cancel_payout(
-    app: Corridor, payout_id: str, *, wait_seconds: float = 60, drive: bool = True
+    app: Corridor,
+    payout_id: str,
+    *,
+    wait_seconds: float = 60,
+    drive: bool = True,
+    writes: Sequence[Write] = (),
 ) -> dict[str, Any]:
     """Return the payout, with `cancellation`:
 
@@ -23,7 +30,8 @@ async def cancel_payout(
     - `too_late`: the anchor was funded, and the payout goes on;
     - `pending`: it is not known yet. The request stands, and workers see it through.
 
-    Without `drive`, this process leaves all the work to them.
+    Without `drive`, this process leaves all the work to them. `writes` commit with the request, if
+    this call makes one.
     """
     payout_id = (await get_payout(app, payout_id))["id"]
     app = await app.shards.of_saga(payout_id)
@@ -31,7 +39,7 @@ async def cancel_payout(
     if _cancellation(saga) == "pending":
         if saga.status in FOR_A_PERSON:
             raise Conflict("the payout waits for a person: see `corridor review show`")
-        await app.engine.cancel(payout_id, "the payout was cancelled")
+        await app.engine.cancel(payout_id, "the payout was cancelled", writes=writes)
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_seconds):
                 await _see_through(app, payout_id, drive)

@@ -1,6 +1,6 @@
 """Adding or correcting what an anchor asks for. Where the money goes cannot be changed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sqlalchemy import text
@@ -12,6 +12,7 @@ from corridor.payouts.parties import for_the_hook, names_in, spending_of
 from corridor.payouts.terms import Terms
 from corridor.screening.rules import ScreenedOut, check_parties, facts_of
 from corridor.text import typed_id
+from ledger.batching import Write, write_all
 
 _READ = "select json_build_array(details, outcome) from payouts where id = (q #>> '{}')::uuid"
 _REPLACE = "update payouts set details = :new where id = cast(:id as uuid) and details = :old"
@@ -26,8 +27,9 @@ async def supply_details(
     recipient: Fields = None,
     sender: Fields = None,
     transaction: Fields = None,
+    writes: Sequence[Write] = (),
 ) -> None:
-    """Fields go by their SEP-9 names."""
+    """Fields go by their SEP-9 names. `writes` commit with them."""
     payout_id = typed_id(payout_id, "a payout id")
     if not (recipient or sender or transaction):
         raise CorridorError("no field was given")
@@ -50,6 +52,7 @@ async def supply_details(
         values = {"id": payout_id, "old": sealed, "new": shard.details.sealed(payout_id, details)}
         async with shard.database.begin() as connection:
             if (await connection.execute(text(_REPLACE), values)).rowcount:
+                await write_all(connection, writes)
                 break
     await shard.engine.signal(payout_id)
 

@@ -25,7 +25,7 @@ from corridor.saga.lease import Lease
 from corridor.saga.rulings import Ruling
 from corridor.saga.states import ACTIVE, Status
 from corridor.saga.views import SagaView, view_sagas
-from ledger.batching import Write
+from ledger.batching import Write, write_all
 
 log = structlog.get_logger()
 
@@ -83,6 +83,9 @@ class Engine(Generic[Services]):
         await self.claims.close()
         await self._committer.close()
         await self._clock.close()
+
+    def definition(self, kind: str) -> Saga[Services]:
+        return self._sagas[kind]
 
     async def now(self) -> datetime:
         """The database's time. It seldom costs a round trip."""
@@ -169,13 +172,18 @@ class Engine(Generic[Services]):
             raise_again(saga, saga.error)
         return saga.steps[-1].result
 
-    async def cancel(self, saga_id: UUID | str, why: str = "it was cancelled") -> None:
+    async def cancel(
+        self, saga_id: UUID | str, why: str = "it was cancelled", *, writes: Sequence[Write] = ()
+    ) -> None:
         """Ask for the saga to be stopped and undone. Whether that came in time shows in how it ends.
 
-        One that waits for a person is stopped if they let it go on.
+        One that waits for a person is stopped if they let it go on. `writes` commit with the request, and
+        so not at all if the saga has ended, is being undone, or has been asked before.
         """
         async with self.database.begin() as connection:
-            await connection.execute(text(_CANCEL), {"id": _canonical(saga_id), "why": printable(why) or "-"})
+            values = {"id": _canonical(saga_id), "why": printable(why) or "-"}
+            if (await connection.execute(text(_CANCEL), values)).rowcount:
+                await write_all(connection, writes)
 
     async def rule(
         self,

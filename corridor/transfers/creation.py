@@ -1,5 +1,6 @@
 """Asking for a transfer. Only a malformed request is refused here: the saga screens it and debits it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from corridor.operators.people import Vouched
 
 _INSERT = """
-    insert into transfers (id, created_at, customer, destination)
-    select id, created_at, customer, destination from jsonb_populate_recordset(null::transfers, %s)
+    insert into transfers (id, created_at, customer, key, destination)
+    select id, created_at, customer, key, destination from jsonb_populate_recordset(null::transfers, %s)
 """
 _FIRST = "select input from sagas where id = (q #>> '{}')::uuid"
 _CONTENT = ("destination", "asset", "amount")
@@ -53,10 +54,14 @@ async def create_transfer(
 
 
 async def start_transfer(
-    app: Corridor, request: TransferRequest, *, requester: "Vouched | None" = None
+    app: Corridor,
+    request: TransferRequest,
+    *,
+    requester: "Vouched | None" = None,
+    writes: Sequence[Write] = (),
 ) -> Started:
-    terms = _terms(app, request)
-    transfer_id = str(app.identities.saga_id(terms["reference"]))
+    """`writes` commit with a new transfer, and not with a repeat."""
+    transfer_id, terms = id_and_terms(app, request)
     shard = await app.shards.of_customer(terms["customer"])
     facts = await facts_of(shard, spending := spending_of(transfer_id, terms))
     if not facts.exists:
@@ -68,7 +73,7 @@ async def start_transfer(
         terms |= {"requester": requester and requester.name, "via": requester and requester.via}
         with suppress(SagaExists):
             await shard.engine.start(
-                TRANSFER, transfer_id, terms, writes=[Write(_INSERT, terms | {"id": transfer_id})]
+                TRANSFER, transfer_id, terms, writes=[Write(_INSERT, terms | {"id": transfer_id}), *writes]
             )
             return Started(transfer_id, terms, is_new=True)
     first = await shard.lookups.ask(_FIRST, transfer_id)
@@ -77,15 +82,16 @@ async def start_transfer(
     return Started(transfer_id, first, is_new=False)
 
 
-def _terms(app: Corridor, request: TransferRequest) -> dict[str, Any]:
+def id_and_terms(app: Corridor, request: TransferRequest) -> tuple[str, dict[str, Any]]:
     source, destination = customer_name(request.source), customer_name(request.destination)
     if source == destination:
         raise CorridorError("a transfer needs two different customers")
     if (amount := parse_amount(request.amount)) == 0:
         raise CorridorError("the amount must be above zero", code="invalid_amount")
     key = idempotency_key(request.key)
-    return {
-        "reference": app.identities.reference("transfer", source, key),
+    reference = app.identities.reference("transfer", source, key)
+    return str(app.identities.saga_id(reference)), {
+        "reference": reference,
         "key": key,
         "customer": source,
         "destination": destination,

@@ -3,12 +3,14 @@ create table transfers (
     id uuid primary key references sagas,
     created_at timestamptz not null,
     customer text collate "C" not null references customers,
+    key text collate "C" not null,
     destination text collate "C" not null,
     state text not null default 'STARTED'
 ) with (fillfactor = 70);
 create index on transfers (created_at, id);
 create index on transfers (customer, created_at, id);
 create index on transfers (destination, created_at, id);
+create index on transfers using hash (key);
 create index on transfers (state, created_at, id) where state <> 'COMPLETED';
 
 create table transfer_transitions (

@@ -13,7 +13,7 @@ from corridor.customers import customer_name, get_customer
 from corridor.errors import CorridorError
 from corridor.identities import source_id
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit, refusal
+from corridor.operators.decisions import Action, Json, refusal
 from corridor.operators.previews import Preview
 from corridor.operators.rehearsal import rehearse_start
 from corridor.saga import SagaExists, Status, UnknownSaga
@@ -233,8 +233,7 @@ class CancelMove(Action):
         return replace(self, move=move["id"])
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        await commit(app, decision.line(self.move))
-        await app.engine.cancel(self.move, "the move was cancelled")
+        await app.engine.cancel(self.move, "the move was cancelled", writes=[decision.line(self.move)])
         return await get_move(app, self.move)
 
 

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from sqlalchemy.exc import IntegrityError
 
+from bridge import BridgeError
 from corridor.errors import CorridorError
 from corridor.operators import approvals
 from corridor.operators.approvals import approve, list_proposals, reject
@@ -12,8 +13,9 @@ from corridor.operators.people import Credentials, hash_password
 from corridor.operators.users import AddUser, ChangePassword, DisableUser
 from corridor.review.resolving import Resolve
 from corridor.treasury.actions import TopUp, Withdraw
-from corridor.treasury.upkeep import RepairNetwork
+from corridor.treasury.upkeep import RepairNetwork, SetChannels
 from ledger import InsufficientFunds, Kind
+from tests.proxy import problem
 
 PASSWORD = "twelve letters"
 HASH = hash_password(PASSWORD)
@@ -161,3 +163,20 @@ async def test_a_proposal_cannot_be_rejected_while_it_is_carried_out_but_can_aft
 async def test_a_proposal_keeps_no_api_key(world):
     await world.decide(RepairNetwork(archive=f"{world.sandbox.horizon_url}/secret-key"), MAKER)
     assert "secret-key" not in str(await world.sql("select * from proposals, audit_log"))
+
+
+async def test_a_proposal_that_the_network_fails_can_be_rejected_unless_it_has_begun(world):
+    to, horizon = (await world.stellar.holder()).public_key, await world.proxy_horizon()
+    actions = (Withdraw(customer="acme", amount="1", to=to, key="k"), SetChannels(count=3))
+    untouched, begun = [(await world.decide(each, MAKER))["proposal"] for each in actions]
+
+    async def fail(request, forward):
+        return problem(503, "unavailable")
+
+    horizon.intercept = fail
+    for number in (untouched, begun):
+        with pytest.raises(BridgeError):
+            await approve(world.app, CHECKER, number)
+    await reject(world.app, MAKER, untouched, "no longer needed")
+    with pytest.raises(CorridorError, match="being carried out"):
+        await reject(world.app, MAKER, begun, "no longer needed")
