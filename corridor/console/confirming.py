@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from corridor.console.visits import Pages, Visit, go_to, refusal
 from corridor.errors import Conflict
-from corridor.operators.decisions import Action, decide, preview
+from corridor.operators.decisions import Action, decide, preview, role_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,7 @@ def onward(result: dict[str, Any], back: str) -> Response:
 
 
 async def _show(visit: Visit, question: Question, **refused: Any) -> Response:
-    visit.require(question.action.role)
+    visit.require(await role_for(visit.app.shards.any_from(visit.app), question.action))
     seen = None
     try:
         seen = await preview(visit.app, question.action)

@@ -40,6 +40,7 @@ _FIND = f"""
       and (is_link or seen_at > now() - make_interval(secs => :idle))
       and (person is null or disabled_at is null and password_digest = {_PASSWORD})
 """
+_MARK = f"select encode({_PASSWORD}, 'hex') from users where name = :name"
 _SEEN = "update console_sessions set seen_at = now() where digest = :digest"
 _END = "delete from console_sessions where digest = :digest"
 _END_ALL = "delete from console_sessions where person = :name and expires_at > now()"
@@ -111,6 +112,13 @@ async def end_sessions_of(app: Corridor, user_name: str) -> None:
             await connection.execute(text(_END_ALL), {"name": user_name})
 
     await app.shards.everywhere(end)
+
+
+async def password_mark(app: Corridor, user_name: str) -> str:
+    """It changes whenever their password does. Empty for a name that nobody has."""
+    await spread_users(app)
+    async with app.shards.any_from(app).database.connect() as connection:
+        return await connection.scalar(text(_MARK), {"name": user_name}) or ""
 
 
 def is_sandbox(app: Corridor) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from corridor.api.keys import list_keys
 from corridor.app import Corridor
 from corridor.errors import CorridorError, NotFound
 from corridor.operators.audit import Decision
@@ -10,6 +11,8 @@ from corridor.operators.copies import spread_users
 from corridor.operators.decisions import Action, Json, commit, commit_everywhere
 from corridor.operators.people import Role, list_users, user_name
 from ledger.batching import Write
+
+KEYS_OUTLIVE = "their API keys still work, and can still create payouts, until `corridor key revoke NAME`"
 
 _ADD = """
     insert into users (name, password_hash, role)
@@ -35,6 +38,7 @@ class AddUser(Action):
 
     action = "user.add"
     role = Role.APPROVER
+    proposer_role = Role.OPERATOR  # Or the last approver could never be given a colleague.
     name: str
     password_hash: str = field(repr=False)
     as_role: str | None = None
@@ -64,6 +68,7 @@ class AddUser(Action):
 class SetRole(Action):
     action = "user.role"
     role = Role.APPROVER
+    proposer_role = Role.OPERATOR
     name: str
     as_role: str
 
@@ -71,7 +76,7 @@ class SetRole(Action):
         return replace(self, name=await _known(app, self.name), as_role=_role(self.as_role))
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        if self.name == decision.person:
+        if self.name == (decision.approver or decision.person):
             raise CorridorError("nobody changes their own role: an approver must be left")
         changed = {"name": self.name, "role": self.as_role}
         await commit(app, Write(_SET_ROLE, changed), decision.line(self.name, role=self.as_role))
@@ -90,7 +95,8 @@ class DisableUser(Action):
         if (name := await _known(app, self.name)) == decision.person:
             raise CorridorError("nobody disables themselves: somebody must be left to sign in")
         await commit_everywhere(app, Write(_DISABLE, {"name": name}), decision.line(name))
-        return {"name": name}
+        keys = await live_keys_of(app, name)
+        return {"name": name, "live_keys": keys, "warning": KEYS_OUTLIVE if keys else None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +120,13 @@ class ChangePassword(Action):
 async def everybody(app: Corridor) -> list[Json]:
     await spread_users(app)
     return await list_users(app.shards.any_from(app).database)
+
+
+async def live_keys_of(app: Corridor, typed: str) -> list[str]:
+    name = user_name(typed)
+    return [
+        each["name"] for each in await list_keys(app) if each["person"] == name and not each["revoked_at"]
+    ]
 
 
 def _role(typed: str) -> Role:

@@ -9,9 +9,17 @@ from corridor.console.confirming import Question, confirmed, onward
 from corridor.console.pages.signing_in import credentials_of
 from corridor.console.visits import Pages, Visit, go_to, refusal
 from corridor.errors import CorridorError
-from corridor.operators.decisions import decide
+from corridor.operators.decisions import decide, role_for
 from corridor.operators.people import Role, hash_password
-from corridor.operators.users import AddUser, ChangePassword, DisableUser, SetRole, everybody
+from corridor.operators.users import (
+    KEYS_OUTLIVE,
+    AddUser,
+    ChangePassword,
+    DisableUser,
+    SetRole,
+    everybody,
+    live_keys_of,
+)
 
 pages = Pages()
 
@@ -21,8 +29,9 @@ async def people(visit: Visit) -> Response:
     return await _people(visit)
 
 
-@pages.post("/people", role=Role.APPROVER)
+@pages.post("/people")
 async def add(visit: Visit) -> Response:
+    visit.require(await _managing_role(visit))
     try:
         action = AddUser(
             name=visit.typed("name"), password_hash=await _new_hash(visit), as_role=visit.typed("role")
@@ -48,10 +57,14 @@ async def set_role(visit: Visit) -> Question:
 @confirmed(pages, "/people/disable")
 async def disable(visit: Visit) -> Question:
     name = visit.asked("name") or ""
+    visit.require(DisableUser.role)
+    keys = await live_keys_of(visit.app, name)
     return Question(
         action=DisableUser(name=name),
         title=f"Disable {name}",
-        explanation="This is for good. They are signed out, and their open proposals lapse.",
+        explanation="This is for good. They are signed out, and their open proposals lapse."
+        + (f" But {KEYS_OUTLIVE}." if keys else ""),
+        facts={"Live API keys": ", ".join(keys)} if keys else {},
         button="Disable",
         back="/people",
         grave=True,
@@ -67,7 +80,7 @@ async def account(visit: Visit) -> Response:
 async def change_password(visit: Visit) -> Response:
     """It takes the present one, or whoever found the browser open could keep the account."""
     try:
-        credentials = credentials_of(visit, visit.who.name or "", visit.typed("present"))
+        credentials = await credentials_of(visit, visit.who.name or "", visit.typed("present"))
         action = ChangePassword(password_hash=await _new_hash(visit))
         await decide(visit.app, credentials, action, "a new password")
     except CorridorError as error:
@@ -76,7 +89,13 @@ async def change_password(visit: Visit) -> Response:
 
 
 async def _people(visit: Visit, **refused: Any) -> Response:
-    return await visit.show("people.html", users=await everybody(visit.app), roles=list(Role), **refused)
+    users, manages = await everybody(visit.app), visit.may(await _managing_role(visit))
+    return await visit.show("people.html", users=users, manages=manages, roles=list(Role), **refused)
+
+
+async def _managing_role(visit: Visit) -> Role:
+    """What it takes to ask for a new user or another role."""
+    return await role_for(visit.app.shards.any_from(visit.app), AddUser(name="", password_hash=""))
 
 
 async def _new_hash(visit: Visit) -> str:

@@ -69,6 +69,9 @@ class Browser:
     async def sign_in(self, name, password=PASSWORD):
         return await self.send(await self.get("/sign-in"), name=name, password=password)
 
+    async def follow(self, link):
+        return await self.send(await self.get(link))
+
     async def upload(self, name, content):
         action, hidden = (await self.get("/batches")).form("/batches")
         form = aiohttp.FormData(hidden, quote_fields=False)

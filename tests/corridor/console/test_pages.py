@@ -54,7 +54,7 @@ async def test_a_new_sandbox_has_every_state_and_each_page_says_where_the_money_
     world.start(work(world.app))
     browser = await console.browser()
     assert (
-        await browser.get((await prepare_console(world.app, console.url)).removeprefix(console.url))
+        await browser.follow((await prepare_console(world.app, console.url)).removeprefix(console.url))
     ).path == "/"
 
     for key, (state, place, sentence) in WHERE.items():

@@ -5,9 +5,9 @@ import pytest
 
 from corridor.console.sessions import COOKIE, link_for, open_link
 from corridor.errors import NotAllowed
-from corridor.operators.people import Credentials, Vouched
+from corridor.operators.people import Credentials, Vouched, hash_password
 from corridor.operators.throttle import FREE_TRIES
-from corridor.operators.users import AddUser, DisableUser, SetRole
+from corridor.operators.users import AddUser, ChangePassword, DisableUser, SetRole
 from tests.corridor.console.client import HASH, PASSWORD, serve_console
 
 CHECKER = Vouched("checker", "a test")
@@ -80,7 +80,7 @@ async def test_a_stranger_who_guesses_does_not_bar_a_known_browser_or_a_link(wor
     answers = [(await stranger.sign_in("maker", "a guess")).status for _ in range(FREE_TRIES + 1)]
     assert answers == [403] * FREE_TRIES + [429]
     assert [(await each.sign_in("maker")).status for each in (new, own)] == [429, 200]
-    assert "maker" in (await new.get(await link_for(world.app, Credentials("maker", PASSWORD)))).text
+    assert "maker" in (await new.follow(await link_for(world.app, Credentials("maker", PASSWORD)))).text
 
 
 async def test_a_sandboxs_link_works_once_and_only_looks_once_there_are_users(world):
@@ -88,7 +88,9 @@ async def test_a_sandboxs_link_works_once_and_only_looks_once_there_are_users(wo
     first, second = await console.browser(), await console.browser()
     as_cookie = {"Cookie": f"{COOKIE}={link.partition('=')[2]}"}
     assert (await second.call("GET", "/", headers=as_cookie, allow_redirects=False)).status == 303
-    assert [(await each.get(link)).status for each in (first, second)] == [200, 403]
+    offers = [await each.get(link) for each in (first, second)]
+    assert [(await first.send(offers[0])).status, (await second.send(offers[1])).status] == [200, 403]
+    assert (await second.get(link)).status == 403
     assert "is paused" in (await first.confirm("/routes/pause")).text
 
     await world.decide(AddUser(name="checker", password_hash=HASH))
@@ -96,3 +98,24 @@ async def test_a_sandboxs_link_works_once_and_only_looks_once_there_are_users(wo
     await world.reopen(home=world.app.settings.home / "no sandbox")
     with pytest.raises(NotAllowed, match="needs a user"):
         await open_link(world.app, None)
+
+
+async def test_only_its_button_spends_a_link_or_ends_the_present_session(world):
+    console, link = await serve_console(world), await open_link(world.app, "maker")
+    chat, reader = await console.browser(), await console.browser("reader")
+    assert [(await chat.call(each, link)).status for each in ("HEAD", "GET")] == [200, 200]
+    offer = await reader.get(link)
+    assert "It ends your present session as reader. Sign in as maker" in offer.text
+    assert (await reader.send(offer, token="0" * 64)).status == 403
+    assert (await is_in(chat), "reader" in (await reader.get("/account")).text) == (False, True)
+    assert "maker" in (await reader.send(offer)).text
+
+
+async def test_a_new_password_makes_every_browser_a_stranger(world):
+    console, password = await serve_console(world), "another long one"
+    known, stranger = await console.browser(), await console.browser()
+    await known.sign_in("maker")
+    await world.decide(ChangePassword(password_hash=hash_password(password)), Vouched("maker", "a test"))
+    for _ in range(FREE_TRIES):
+        await stranger.sign_in("maker", "a guess")
+    assert (await known.sign_in("maker", "a guess")).status == 429

@@ -27,6 +27,10 @@ async def test_each_role_may_do_its_part_and_no_more(world):
     with pytest.raises(CorridorError, match="their own role"):
         await world.decide(SetRole(name="first", as_role="viewer"), FIRST)
 
+    for alone in (AddUser(name="friend", password_hash=HASH), SetRole(name="clerk", as_role="approver")):
+        with pytest.raises(NotAllowed, match="this takes the role approver"):
+            await world.decide(alone, CLERK)
+
     await world.reopen(second_person=True)
     number = (await world.decide(TopUp(amount="1", key="k"), CLERK))["proposal"]
     for attempt in [
@@ -34,8 +38,8 @@ async def test_each_role_may_do_its_part_and_no_more(world):
         reject(world.app, AUDITOR, number, "no"),
         approve(world.app, AUDITOR, number),
         approve(world.app, CLERK, number),
-        world.decide(AddUser(name="friend", password_hash=HASH), CLERK),
-        world.decide(SetRole(name="auditor", as_role="approver"), CLERK),
+        world.decide(AddUser(name="friend", password_hash=HASH), AUDITOR),
+        world.decide(SetRole(name="auditor", as_role="approver"), AUDITOR),
         world.decide(DisableUser(name="first"), CLERK),
     ]:
         with pytest.raises(NotAllowed, match="this takes the role"):
