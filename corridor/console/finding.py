@@ -23,6 +23,7 @@ _CUSTOMERS = """
     order by name limit :most
 """
 _ORDERS = "select id::text from payouts where external_order = any(cast(:orders as text[]))"
+_TRANSFERS = "select id::text from transfers where key = :typed limit :most"
 _SIGNED = "select left(movement, 36) from envelopes where hash = :hash"
 _KINDS = """
     select coalesce(input ->> 'payout', id::text), kind from sagas where id = any(cast(:ids as uuid[]))
@@ -59,6 +60,7 @@ async def _find_on(shard: Corridor, typed: str, found: Found) -> None:
     async with shard.database.connect() as connection:
         found.customers.extend(await connection.scalars(text(_CUSTOMERS), {"typed": typed, "most": MOST}))
         ids += await connection.scalars(text(_ORDERS), {"orders": orders})
+        ids += await connection.scalars(text(_TRANSFERS), {"typed": typed, "most": MOST})
         if re.fullmatch("[0-9a-f]{64}", digest := typed.lower()):
             ids.append(str(shard.identities.saga_id(digest)))
             ids += await connection.scalars(text(_SIGNED), {"hash": digest})

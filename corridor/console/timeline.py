@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 _STEPS = """
     select name, status, started_at, updated_at, error ->> 'message' as error, result ->> 'status' as word,
-           state ->> 'anchor' as anchor, (state -> 'funded_at')::float8 as funded_at,
+           (state -> 'funded_at')::float8 as funded_at,
            state -> 'refusals' as refusals
     from saga_steps where saga_id = any(cast(:ids as uuid[]))
 """
@@ -45,7 +45,6 @@ class Moment:
 @dataclass(frozen=True)
 class History:
     moments: list[Moment]
-    came_back: bool
     signed: bool
 
 
@@ -58,10 +57,11 @@ async def history_of(app: Corridor, subject: Json) -> History:
         learned = await evidence_of(connection, subject["id"])
         lines = [line for each in ids for line in await audit_log(connection, subject=each)]
         signed = any(each["pays"] for each in await envelopes_for(connection, subject["reference"]))
+    anchor = subject.get("anchor") or "The anchor"
     moments = [
         *_of_the_books(subject["entries"], subject["transactions"]),
-        *(each for step in steps for each in _of_step(step)),
-        *(Moment(each["at"], "anchor", _learned(each), detail=each["fact"]) for each in learned),
+        *(each for step in steps for each in _of_step(step, anchor)),
+        *(_learned(each, anchor) for each in learned),
         *(
             Moment(each["at"], "person", _decided(each), "busy", each["reason"], record=each)
             for each in lines
@@ -72,7 +72,7 @@ async def history_of(app: Corridor, subject: Json) -> History:
         ),
     ]
     moments.sort(key=lambda each: each.at)
-    return History(moments, any(each["source"] == "refunds" for each in learned), signed)
+    return History(moments, signed)
 
 
 def _of_the_books(entries: Sequence[Json], transactions: Sequence[Json]) -> Iterator[Moment]:
@@ -87,7 +87,7 @@ def _of_the_books(entries: Sequence[Json], transactions: Sequence[Json]) -> Iter
         )
 
 
-def _of_step(step: Any) -> Iterator[Moment]:
+def _of_step(step: Any, its_anchor: str) -> Iterator[Moment]:
     name, simulated, ended = label(step.name), step.name == "bridge.simulated", step.updated_at
     if step.updated_at > step.started_at and step.name != "ledger.reserve":
         yield Moment(step.started_at, "step", f"{name}: begun", simulated=simulated)
@@ -95,7 +95,7 @@ def _of_step(step: Any) -> Iterator[Moment]:
         at = datetime.fromtimestamp(step.funded_at, UTC) if step.funded_at else ended
         yield Moment(at, "anchor", f"{anchor} would not take it", "warn", str(cause))
     if step.word:
-        yield Moment(ended, "anchor", f"{step.anchor or 'The anchor'} reported {step.word}")
+        yield Moment(ended, "anchor", f"{its_anchor} reported {step.word}")
     how, tone = _STEP_ENDS.get(step.status, ("under way", "busy"))
     if step.status == "completed" and step.error and step.name != "partner.payout":
         yield Moment(ended, "undo", f"{name}: its undo failed", "bad", step.error, simulated)
@@ -104,8 +104,10 @@ def _of_step(step: Any) -> Iterator[Moment]:
         yield Moment(ended, kind, f"{name}: {how}", tone, cause, simulated)
 
 
-def _learned(evidence: Json) -> str:
-    return "A refund was seen" if evidence["source"] == "refunds" else "The anchor's word"
+def _learned(evidence: Json, anchor: str) -> Moment:
+    if evidence["source"] == "refunds":
+        return Moment(evidence["at"], "anchor", "A refund was seen", detail=evidence["fact"])
+    return Moment(evidence["at"], "anchor", f"{anchor} reported {evidence['fact']}")
 
 
 def _decided(line: Json) -> str:

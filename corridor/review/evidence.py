@@ -1,5 +1,7 @@
 """All that a person needs in order to decide: our records, the network's, and what the anchor says now."""
 
+import asyncio
+from contextlib import suppress
 from typing import Any
 
 from bridge import BridgeError
@@ -11,16 +13,17 @@ from corridor.operators.audit import audit_log
 from corridor.payouts import refunds, returns
 from corridor.payouts.resolutions import ask_anchor
 from corridor.payouts.saga import PAYOUT
-from corridor.payouts.terms import partner_state
+from corridor.payouts.terms import PARTNER, partner_state
 from corridor.payouts.views import get_payout
 from corridor.payouts.watching import evidence_of
 from corridor.review.queue import cases_of, summary
 from corridor.saga import SagaView, StepStatus
 from corridor.saga.failures import printable
 from corridor.saga.states import FOR_A_PERSON
+from corridor.shards import QUICK_SECONDS
 from corridor.text import typed_id
 from corridor.trail import payments_under, trail_of
-from ledger import format_amount
+from ledger import format_amount, parse_amount
 
 Json = dict[str, Any]
 
@@ -51,6 +54,29 @@ async def show_review(app: Corridor, saga_id: str) -> Json:
         except (BridgeError, CorridorError) as error:
             unread.append(str(error))
     return shown | {"unread": list(dict.fromkeys(unread))}
+
+
+async def unbooked_refund(app: Corridor, payout_id: str) -> int:
+    """How much of a payout has come back that no decision has used yet. Its anchor is not asked."""
+    app = await app.shards.of_saga(payout_id)
+    async with snapshot(app.database) as connection:
+        (case,) = await cases_of(connection, [payout_id])
+        learned = await evidence_of(connection, payout_id)
+    open_steps = [
+        each.name for each in case.steps if each.status in (StepStatus.RUNNING, StepStatus.MANUAL_REVIEW)
+    ]
+    if not {PARTNER, returns.REVIEW} & set(open_steps):
+        return 0
+    # Workers also know the refunds that only the anchor names. What they saw for an earlier case is used up.
+    facts = [
+        each["fact"] for each in learned if each["source"] == "refunds" and each["at"] >= case.created_at
+    ]
+    amount = parse_amount(facts[-1].partition(" ")[0]) if facts else 0
+    if case.status in FOR_A_PERSON:
+        with suppress(BridgeError, CorridorError, TimeoutError):
+            async with asyncio.timeout(QUICK_SECONDS):
+                return max(amount, (await refunds.seen(app, case, None)).amount)
+    return amount
 
 
 async def _add_anchors_side(

@@ -1,5 +1,6 @@
 """Payouts: the list, and where one's money is."""
 
+from decimal import Decimal
 from typing import Any
 
 from starlette.responses import Response
@@ -15,6 +16,8 @@ from corridor.operators.decisions import decide
 from corridor.operators.payouts import CancelPayout, SupplyDetails
 from corridor.payouts.outcomes import Outcome
 from corridor.payouts.views import PayoutFilter, get_payout, list_payouts
+from corridor.review.evidence import unbooked_refund
+from ledger import format_amount
 
 pages = Pages()
 
@@ -76,8 +79,10 @@ def facts_of(payout: dict[str, Any]) -> dict[str, object]:
     }
 
 
-async def story_of(app: Corridor, payout_id: str, *, came_back: bool = False) -> dict[str, Any]:
+async def story_of(app: Corridor, payout_id: str, *, refunded: str | None = None) -> dict[str, Any]:
+    """`refunded` is what has come back, if its anchor has just been asked."""
     found = await get_payout(app, payout_id)
     history = await history_of(app, found)
-    where = whereabouts(found, came_back=came_back or history.came_back, signed=history.signed)
+    came_back = Decimal(refunded or format_amount(await unbooked_refund(app, found["id"])))
+    where = whereabouts(found, came_back=came_back, signed=history.signed)
     return {"payout": found, "moments": history.moments, "where": where}

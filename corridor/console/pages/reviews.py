@@ -1,7 +1,5 @@
 """Sagas under review, and stuck ones: the queues, the evidence, and the decision."""
 
-from decimal import Decimal
-
 from starlette.responses import Response
 
 from corridor.console.confirming import Question, confirmed
@@ -73,8 +71,9 @@ async def review(visit: Visit) -> Response:
         each for each in await list_proposals(visit.app) if case["id"] in each["summary"].get("ids", ())
     ]
     if "outcome" in case:
-        came_back = bool(Decimal(case.get("refunded") or 0))
-        story = await story_of(visit.app, case["payout"] or case["id"], came_back=came_back)
+        is_undecided = "refunded" in case["resolutions"]  # Or else any refund has been used.
+        refunded = case.get("refunded") if is_undecided else None
+        story = await story_of(visit.app, case["payout"] or case["id"], refunded=refunded)
     else:
         reference = (await (await visit.app.shards.of_saga(case["id"])).engine.view(case["id"])).input[
             "reference"

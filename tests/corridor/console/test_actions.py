@@ -103,6 +103,11 @@ async def test_a_batch_and_a_transfer_wait_for_somebody_other_than_who_asked(wor
         "wages.csv", (HEADER + ROW.format("a", "10") + ROW.format("b", "60")).encode()
     )
     assert ("70.50 USDC" in batch.text, await world.funds()) == (True, ("5000.0000000", "0.0000000"))
+    assert (ROW.split(",")[4] in batch.text, "0854" in batch.text, "723123456682660854" in batch.body) == (
+        True,
+        True,
+        False,
+    )
     await twice(second, batch, "/confirm")
 
     asked = await second.get("/transfers/make", source="acme", destination="globex", amount="51", key="k")
@@ -120,6 +125,7 @@ async def test_a_batch_and_a_transfer_wait_for_somebody_other_than_who_asked(wor
     await checker.confirm(f"/approvals/{transfer_id}/approve")
     await world.work()
     assert "It is in globex's balance" in (await second.get("/search", q=transfer_id)).text
+    assert (await second.get("/search", q="k")).path == f"/transfers/{transfer_id}"
     assert f"/transfers/{transfer_id}" in (await second.get("/transfers", source="acme")).links
     assert await world.funds() == ("4938.7500000", "0.0000000")
     assert [
