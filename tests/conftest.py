@@ -1,5 +1,6 @@
 import asyncio
 import os
+import signal
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from uuid import uuid4
 
@@ -13,6 +14,9 @@ from corridor.database.private import private_server
 from corridor.sandbox.home import sandbox_home
 from tests.api import serve
 from tests.world import World
+
+# A run that a shell began in the background ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ from corridor.operators.decisions import Action, Json, commit
 from corridor.operators.people import Vouched
 from corridor.shards import QUICK_SECONDS
 from corridor.text import one_line
-from ledger.batching import Batcher, Write, query
+from ledger.batching import Batcher, Write
 
 _PRODUCT = ("customers", "recipients", "quotes", "payouts", "transfers", "batches", "webhooks")
 _OPERATIONS = ("approvals", "reviews", "pauses", "reconciliation", "screening")
@@ -26,8 +26,8 @@ SCOPES = sorted([*USUAL_SCOPES, *(f"{each}:write" for each in _OPERATIONS if eac
 _SETS = {"read": _READING, "all": SCOPES}
 
 _FIND = """
-    select json_object_agg(digest, json_build_array(name, scopes, person, revoked_at is not null))::text
-    from jsonb_array_elements_text(%s) wanted join api_keys on digest = wanted
+    select json_build_array(name, scopes, person, revoked_at is not null) from api_keys
+    where digest = q #>> '{}'
 """
 
 
@@ -52,17 +52,16 @@ class KeyRing:
         return await self._finds.submit(_digest(secret))
 
     async def _find_all(self, digests: list[str]) -> list[ApiKey | None]:
-        async def read(shard: Corridor) -> Json:
-            async with shard.database.connect() as connection:
-                await connection.execution_options(isolation_level="AUTOCOMMIT")
-                return await query(connection, _FIND, list(set(digests))) or {}
-
-        keys, revoked = {}, set()
-        for found in (await self._app.shards.ask_all(read, seconds=QUICK_SECONDS)).by_shard.values():
-            for digest, (name, scopes, person, is_revoked) in found.items():
+        wanted: list[object] = list(set(digests))
+        asked = await self._app.shards.ask_all(
+            lambda shard: shard.lookups.ask_many(_FIND, wanted), seconds=QUICK_SECONDS
+        )
+        keys = {}
+        for digest, *copies in zip(wanted, *asked.by_shard.values(), strict=True):
+            if (known := list(filter(None, copies))) and not any(revoked for *_, revoked in known):
+                name, scopes, person, _ = known[0]
                 keys[digest] = ApiKey(name, frozenset(scopes), person)
-                revoked |= {digest} if is_revoked else set()
-        return [None if each in revoked else keys.get(each) for each in digests]
+        return [keys.get(each) for each in digests]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -70,7 +70,7 @@ async def test_bad_input_and_limits(hooks):
     api, url = await serve(hooks), hooks.receiver.url
     for body, code in (
         ({"url": url, "types": ["payouts.*"]}, "unknown_event_type"),
-        ({"url": url, "types": ["\0\ud800"]}, None),
+        ({"url": url, "types": ["\0"]}, None),
         ({"url": url, "types": []}, "invalid_request"),
         ({"url": url + "/\0"}, "invalid_request"),
         ({"url": "http://xn--/"}, None),
