@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import MAXYEAR, UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import aiohttp
@@ -123,10 +123,15 @@ class Transport:
     def _note_the_time(self, headers: Mapping[str, str]) -> None:
         if "Age" not in headers:  # A cache's copy has the date of its original.
             with contextlib.suppress(ValueError, OverflowError):
-                told = parsedate_to_datetime(headers.get("Date", "")).replace(tzinfo=UTC)
+                told = _read_date(headers.get("Date", ""))
                 # The header is in whole seconds, so a clock that agrees with it is the better of the two.
                 if abs(told - self.now()) > _DATE_ERROR and told.year < MAXYEAR:
                     self._told = told, time.monotonic()
+
+
+@lru_cache(maxsize=16)  # All the replies of one second have the same.
+def _read_date(header: str) -> datetime:
+    return parsedate_to_datetime(header).replace(tzinfo=UTC)
 
 
 async def _never_again(

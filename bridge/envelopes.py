@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from hashlib import sha256
+from typing import NamedTuple, cast
 
 import stellar_sdk as sdk
+from stellar_sdk import xdr
 from stellar_sdk.decorated_signature import DecoratedSignature
 from stellar_sdk.operation import Operation
 
@@ -14,6 +16,7 @@ from bridge.records import TransactionRecord
 from bridge.signing import MOST_CHANNELS, Signer
 from ledger import Asset, format_amount
 
+_KIND = xdr.EnvelopeType.ENVELOPE_TYPE_TX
 # The same accounts come again and again, and the SDK takes longer to read an address than to sign.
 _account = lru_cache(maxsize=2 * MOST_CHANNELS)(sdk.MuxedAccount.from_account)
 _public_key = lru_cache(maxsize=2 * MOST_CHANNELS)(sdk.StrKey.decode_ed25519_public_key)
@@ -56,13 +59,17 @@ class Builder:
         fee = self.max_fee * len(operations)
         source = _account(slot.account)
         transaction = sdk.Transaction(source, slot.sequence, fee, operations, _sdk_memo(memo), bounds)
-        envelope = sdk.TransactionEnvelope(transaction, self.network_passphrase)
-        digest = envelope.hash()
-        for account in dict.fromkeys(
-            [slot.account, *(each.source.account_id for each in operations if each.source)]
-        ):
-            hint = _public_key(account)[-4:]
-            envelope.signatures.append(DecoratedSignature(hint, await self.signer.sign(account, digest)))
+        # Converted once. The SDK's own envelope would do that for the hash, and again for its text.
+        body = cast(xdr.Transaction, transaction.to_xdr_object())
+        network = xdr.Hash(sdk.Network(self.network_passphrase).network_id())
+        tagged = xdr.TransactionSignaturePayloadTaggedTransaction(_KIND, body)
+        digest = sha256(xdr.TransactionSignaturePayload(network, tagged).to_xdr_bytes()).digest()
+        signers = [slot.account, *(each.source.account_id for each in operations if each.source)]
+        signatures = [
+            DecoratedSignature(_public_key(each)[-4:], await self.signer.sign(each, digest)).to_xdr_object()
+            for each in dict.fromkeys(signers)
+        ]
+        envelope = xdr.TransactionEnvelope(_KIND, v1=xdr.TransactionV1Envelope(body, signatures))
         pays = any(isinstance(each, sdk.Payment) for each in operations)
         return Envelope(digest.hex(), pays, max_time, envelope.to_xdr())
 

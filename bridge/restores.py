@@ -26,7 +26,7 @@ from ledger.batching import Write, write_all
 
 log = structlog.get_logger()
 
-_AT_ONCE = 8
+_AT_ONCE = 32
 
 _BEGIN_QUIET = """
     update stellar_history set database_identity = database_identity(), quiet_until = greatest(quiet_until, (
