@@ -50,7 +50,8 @@ async def drain(network: Network, payouts: int, crowd: int) -> Round:
     new, anchor = {"customer": CUSTOMER, "since": since}, network.sandbox.anchors["mxn"]
     paid_before = len(anchor.deliveries())
     await network.create_backlog(range(paid_before, paid_before + payouts))
-    await waiting.spread_polls(network, after_seconds=_START_SECONDS)
+    if crowd:
+        await waiting.spread_polls(network, after_seconds=_START_SECONDS)
     async with running(await corridor(network.app.settings.home, "worker")) as worker:
         async with asyncio.timeout(_LONGEST_ROUND_SECONDS):
             await until(lambda: network.rows(_ALL_ENDED, **new), every_seconds=1)
@@ -73,14 +74,14 @@ async def new_home(cleanup: AsyncExitStack, home: Path) -> Network:
 
 
 async def crowded_home(cleanup: AsyncExitStack, home: Path, ended: int, crowd: int) -> Network:
-    is_new = not home.exists()
     await history.main(home, ended)
     crowded = await new_home(cleanup, home)
-    if is_new:
+    if not (added := home / "waiting-added").exists():
         for each in await list_endpoints(crowded.app):  # The empty home has none.
             await decide(crowded.app, None, DeleteEndpoint(id=each["id"]), "a benchmark")
         began = time.perf_counter()
         await waiting.add_waiting(crowded, crowd)
+        added.touch()
         print(f"  {crowd:,} waiting payouts added in {time.perf_counter() - began:.0f} s", flush=True)
     return crowded
 

@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import resource
+import signal
 import statistics
 import sys
 import tempfile
@@ -145,7 +146,7 @@ async def running(process: asyncio.subprocess.Process) -> AsyncIterator[asyncio.
         if process.returncode is None:
             process.terminate()
         await process.communicate()
-    if process.returncode:
+    if process.returncode not in (0, -signal.SIGTERM):
         raise RuntimeError(f"a process ended with status {process.returncode}")
 
 

@@ -23,6 +23,7 @@ from corridor.payouts.waiting import LONGEST_POLL_SECONDS
 from corridor.sandbox.anchor.order_book import OrderBook
 
 _SPACING = timedelta(microseconds=20)
+_SPREADING_SECONDS = 6  # Allowed for the update, so that no polls pile up meanwhile.
 _WAITING = "s.wake_at is not null and s.input ->> 'key' like 'waiting-%'"
 _STEP = "sagas s join saga_steps t on (t.saga_id, t.name) = (s.id, 'partner.payout')"
 _ORDERS = f"""
@@ -48,9 +49,8 @@ _POLLED = f"""
 class _Adder(Copier):
     """For a few more payouts on top of a long history, which is left as it is, indexes and all."""
 
-    written_after = 0  # A transaction's id.
-
     async def read(self, payout_id: str) -> Original:
+        self._payout_id = payout_id
         original = await super().read(payout_id)
         self._columns = {"sagas": self._columns["sagas"]} | self._columns  # Foreign keys stay in force.
         return original
@@ -63,13 +63,13 @@ class _Adder(Copier):
 
     async def _all(self, sql: str, values: Any = None) -> list[Any]:
         # The original's rows are looked for by their text, and only the latest need be read for that.
-        latest = f"age(t.xmin) < txid_current() - {self.written_after} and"
-        return await super()._all(sql.replace("where t::text", f"where {latest} t::text"), values)
+        begun = f"select max(age(xmin)) from saga_steps where saga_id = '{self._payout_id}'"
+        latest = f"case when age(t.xmin) <= ({begun}) then t::text end"
+        return await super()._all(sql.replace("where t::text", f"where {latest}"), values)
 
 
 async def add_waiting(network: Network, count: int) -> None:
     app = network.app
-    ((before,),) = await network.rows("select txid_current()")
     payout = await network.pay("waiting-original", "Test Silent")
     async with running(await corridor(app.settings.home, "worker")), asyncio.timeout(120):
         await until(lambda: network.rows(_ONE_ACTIVE))  # The history leaves a few to be paid.
@@ -80,7 +80,6 @@ async def add_waiting(network: Network, count: int) -> None:
     _, arguments = app.database.dialect.create_connect_args(app.database.url)
     async with await psycopg.AsyncConnection.connect(autocommit=True, **arguments) as connection:
         adder = _Adder(connection, _SPACING)
-        adder.written_after = before
         original = await adder.read(payout)
         await adder.copy([original], _copies(app, original, count - 1), 0)
         await connection.execute("vacuum analyze")
@@ -94,7 +93,9 @@ async def add_waiting(network: Network, count: int) -> None:
 
 async def spread_polls(network: Network, *, after_seconds: float) -> None:
     """Evenly over the next interval, as if a worker had been running all along."""
-    await network.rows(_SPREAD, after=after_seconds, seconds=LONGEST_POLL_SECONDS)
+    done_at = time.monotonic() + _SPREADING_SECONDS
+    await network.rows(_SPREAD, after=_SPREADING_SECONDS + after_seconds, seconds=LONGEST_POLL_SECONDS)
+    await asyncio.sleep(done_at - time.monotonic())
 
 
 async def polled(network: Network, began: datetime, ended: datetime) -> tuple[int, int]:
