@@ -21,8 +21,9 @@ from corridor.operators.decisions import decide
 from corridor.settings import TESTNET, Settings
 from corridor.webhooks.actions import CreateEndpoint
 from corridor.webhooks.delivering import keep_delivering
-from corridor.webhooks.feed import publish, run_alone
+from corridor.webhooks.feed import publish
 from corridor.webhooks.views import list_deliveries
+from ledger.batching import run_alone
 
 _EMIT = """
     insert into events (saga_id, type, data)
@@ -46,8 +47,8 @@ def receive(listener: socket.socket) -> None:
 
 async def measure(app: Corridor, endpoint: str, count: int) -> float:
     """From the outbox to the delivery log."""
-    ((before,),) = await run_alone(app, _DELIVERED, id=endpoint)
-    await run_alone(app, _EMIT, type="payout.delivered", count=count)
+    ((before,),) = await run_alone(app.database, _DELIVERED, id=endpoint)
+    await run_alone(app.database, _EMIT, type="payout.delivered", count=count)
     began = time.perf_counter()
     worker = asyncio.create_task(keep_delivering(app))
     while (await list_deliveries(app, endpoint, status="pending", limit=1)).data:  # noqa: ASYNC110
@@ -55,7 +56,7 @@ async def measure(app: Corridor, endpoint: str, count: int) -> float:
     seconds = time.perf_counter() - began
     worker.cancel()
     await asyncio.wait([worker])
-    if await run_alone(app, _DELIVERED, id=endpoint) != [(before + count,)]:
+    if await run_alone(app.database, _DELIVERED, id=endpoint) != [(before + count,)]:
         raise RuntimeError("the run was wrong: not every event was delivered")
     return count / seconds
 
@@ -70,7 +71,7 @@ async def run(home: Path, url: str, events: int, backlog: int) -> None:
             async def add(path: str, types: str) -> str:
                 return (await decide(app, None, CreateEndpoint(url=url + path, types=[types]), "bench"))["id"]
 
-            await run_alone(app, _EMIT, type="payout.delivered", count=backlog)
+            await run_alone(app.database, _EMIT, type="payout.delivered", count=backlog)
             began = time.perf_counter()
             await publish(app)
             print(f"  published, no endpoint   {backlog / (time.perf_counter() - began):6.0f} a second")
@@ -78,7 +79,7 @@ async def run(home: Path, url: str, events: int, backlog: int) -> None:
             print(f"  delivered, alone         {await measure(app, good, events):6.0f} a second")
             for path in ("/refuses", "/hangs"):
                 await add(path, "transfer.*")
-            await run_alone(app, _EMIT, type="transfer.completed", count=backlog)
+            await run_alone(app.database, _EMIT, type="transfer.completed", count=backlog)
             await publish(app)
             print(f"  beside two dead ones     {await measure(app, good, events):6.0f} a second")
 

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy import text
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,6 +25,15 @@ async def query(connection: AsyncConnection, sql: str, *arguments: object) -> An
     result = await connection.exec_driver_sql(sql, tuple(orjson.dumps(each).decode() for each in arguments))
     answer = result.scalar() if result.returns_rows else None
     return orjson.loads(answer) if answer else None
+
+
+async def run_alone(database: AsyncEngine, sql: str, **values: object) -> Sequence[Any]:
+    """As a transaction of its own, in one round trip, so that a process that freezes holds no lock."""
+    async with database.connect() as connection:
+        await connection.execution_options(isolation_level="AUTOCOMMIT")
+        result = await connection.execute(text(sql), values)
+        await connection.commit()  # Sends nothing, and raises if a standby has not confirmed it.
+        return result.all() if result.returns_rows else []
 
 
 @asynccontextmanager

@@ -28,12 +28,6 @@ _END = """
     update reconciliation_runs r set ended_at = now(), status = s ->> 'status', summary = s
     from (select %s::jsonb) given (s) where r.id = (s ->> 'run')::bigint
 """
-_LATEST = """
-    select id as run, started_at, ended_at, is_full as full, status,
-           summary -> 'ledger' -> 'sequence' as ledger,
-           summary -> 'open_breaks' as open_breaks, summary -> 'seal' ->> 'hash' as seal
-    from reconciliation_runs order by id desc limit :limit
-"""
 
 
 class AlreadyRunning(LedgerError):
@@ -85,7 +79,3 @@ async def _while_connected(holder: AsyncConnection) -> AsyncIterator[None]:
 
 async def end(connection: AsyncConnection, summary: dict[str, Any]) -> None:
     await query(connection, _END, summary)
-
-
-async def latest_runs(connection: AsyncConnection, limit: int) -> list[dict[str, Any]]:
-    return [dict(row) for row in (await connection.execute(text(_LATEST), {"limit": limit})).mappings()]

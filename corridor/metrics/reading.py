@@ -3,20 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Row, text
+from sqlalchemy import Row
 
 from corridor.app import Corridor
 from corridor.shards import QUICK_SECONDS, Answers
+from ledger.batching import run_alone
 
 Json = dict[str, Any]
 Rows = Sequence[Row[*tuple[Any, ...]]]
 
 
-async def rows_of(shard: Corridor, sql: str, **values: object) -> Rows:
-    async with shard.database.connect() as connection:
-        await connection.execution_options(isolation_level="AUTOCOMMIT")
-        return (await connection.execute(text(sql), values)).all()
-
-
 async def rows_by_shard(app: Corridor, sql: str, **values: object) -> Answers[Rows]:
-    return await app.shards.ask_all(lambda shard: rows_of(shard, sql, **values), seconds=QUICK_SECONDS)
+    return await app.shards.ask_all(
+        lambda shard: run_alone(shard.database, sql, **values), seconds=QUICK_SECONDS
+    )

@@ -109,7 +109,8 @@ async def cases_of(connection: AsyncConnection, typed_ids: Sequence[str]) -> lis
     returns = {row[0]: row[1] for row in await connection.execute(sql, {"ids": ids})}
     ids = list(dict.fromkeys(returns.get(each) or each for each in ids))
     sagas = await view_sagas(connection, ids)
-    if unknown := [each for each in ids if each not in sagas]:
+    # A batch's sagas move no money, and never wait for a review.
+    if unknown := [each for each in ids if each not in sagas or "reference" not in sagas[each].input]:
         raise NotFound(f"there is no payout or treasury move {unknown[0]}")
     return [sagas[each] for each in ids]
 

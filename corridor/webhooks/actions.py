@@ -15,10 +15,10 @@ from corridor.operators.copies import spread_users
 from corridor.operators.decisions import Action, Json, commit
 from corridor.operators.people import Vouched
 from corridor.webhooks.endpoints import among, get_endpoint, save, secret_of, shown
-from corridor.webhooks.feed import filters_of, in_range, run_alone
+from corridor.webhooks.feed import filters_of, in_range
 from corridor.webhooks.targets import Targets
 from corridor.webhooks.views import get_delivery
-from ledger.batching import Write
+from ledger.batching import Write, run_alone
 
 USUAL_OVERLAP_SECONDS = 24 * 3600
 LONGEST_OVERLAP_SECONDS = 30 * 24 * 3600
@@ -144,7 +144,7 @@ class RedeliverFailed(_OnEndpoint):
         await commit(app, decision.line(endpoint, since=since))
         while True:
             answers = await app.shards.ask_all(
-                lambda shard: run_alone(shard, _REQUEUE_FAILED, endpoint=endpoint, since=since)
+                lambda shard: run_alone(shard.database, _REQUEUE_FAILED, endpoint=endpoint, since=since)
             )
             counts = [len(each) for each in answers.by_shard.values()]
             queued += sum(counts)

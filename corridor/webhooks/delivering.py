@@ -18,10 +18,11 @@ from sqlalchemy.exc import SQLAlchemyError
 from corridor.app import Corridor
 from corridor.paging import Json
 from corridor.webhooks.endpoints import fetch_changes, secret_of
-from corridor.webhooks.feed import publish, publish_some, run_alone
+from corridor.webhooks.feed import publish, publish_some
 from corridor.webhooks.posting import Attempt, Poster
 from corridor.webhooks.targets import Targets
 from corridor.webhooks.upkeep import keep_up
+from ledger.batching import run_alone
 
 log = structlog.get_logger()
 
@@ -125,7 +126,9 @@ class Courier:
         busy.update(endpoint for _, endpoint in self._resting)
         lease_seconds = self._settings.timeout_seconds + self._shard.settings.lease_seconds
         wanted, count = {"at_once": at_once, "busy": busy, "lease_seconds": lease_seconds}, len(self._ended)
-        ((answer,),) = await run_alone(self._shard, _ROUND, ended=_json(self._ended), wanted=_json(wanted))
+        ((answer,),) = await run_alone(
+            self._shard.database, _ROUND, ended=_json(self._ended), wanted=_json(wanted)
+        )
         del self._ended[:count]
         return dict(orjson.loads(answer))
 
@@ -154,7 +157,7 @@ class Courier:
             for task in unfinished:
                 task.cancel()
         if held := [_lease(each) for each in self._under_way.values()]:
-            await run_alone(self._shard, _GIVE_BACK, held=_json(held))
+            await run_alone(self._shard.database, _GIVE_BACK, held=_json(held))
         if self._ended:
             await self._exchange(0)
 

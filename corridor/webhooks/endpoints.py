@@ -13,8 +13,8 @@ from corridor.paging import Json
 from corridor.shards import QUICK_SECONDS
 from corridor.signatures import as_secret
 from corridor.text import typed_id
-from corridor.webhooks.feed import publish, run_alone
-from ledger.batching import Write, query, write_all
+from corridor.webhooks.feed import publish
+from ledger.batching import Write, query, run_alone, write_all
 
 MOST_ENDPOINTS = 20
 
@@ -88,7 +88,9 @@ async def _copy(shard: Corridor, endpoint: Json) -> None:
 
 async def _copies(app: Corridor) -> dict[int, list[Json]]:
     async def read(shard: Corridor) -> list[Json]:
-        return [_endpoint(each) for each in await run_alone(shard, "select * from webhook_endpoints")]
+        return [
+            _endpoint(each) for each in await run_alone(shard.database, "select * from webhook_endpoints")
+        ]
 
     return (await app.shards.ask_all(read, seconds=QUICK_SECONDS)).by_shard
 

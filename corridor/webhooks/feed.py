@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import text
-
 from corridor.app import Corridor
 from corridor.errors import CorridorError, NotFound
 from corridor.paging import Json
 from corridor.text import typed_id
+from ledger.batching import run_alone
 
 _PAYOUT = ("delivered", "refused", "cancelled", "refunded", "written_off", "returned")
 TYPES = (
@@ -73,16 +72,9 @@ def in_range(moment: datetime) -> datetime:
     return min(max(moment, EARLIEST), LATEST).astimezone(UTC)
 
 
-async def run_alone(shard: Corridor, sql: str, **values: object) -> Sequence[Any]:
-    """As a transaction of its own, in one round trip, so that a process that freezes holds no lock."""
-    async with shard.database.connect() as connection:
-        await connection.execution_options(isolation_level="AUTOCOMMIT")
-        return (await connection.execute(text(sql), values)).all()
-
-
 async def publish_some(shard: Corridor) -> bool:
     """Returns whether more are waiting."""
-    ((count,),) = await run_alone(shard, f"select events_publish({_AT_ONCE})")
+    ((count,),) = await run_alone(shard.database, f"select events_publish({_AT_ONCE})")
     return bool(count == _AT_ONCE)
 
 
@@ -113,7 +105,9 @@ async def get_event(app: Corridor, typed: str) -> Json:
     event_id = typed_id(typed, "an event's id")
     where = "from events e where public_id = cast(:id as uuid)"
     shard = await app.shards.having(f"select true {where}", id=event_id)
-    if not (shard and (rows := await run_alone(shard, f"select event_json(e) {where}", id=event_id))):
+    if not (
+        shard and (rows := await run_alone(shard.database, f"select event_json(e) {where}", id=event_id))
+    ):
         raise NotFound(f"there is no event {event_id}")
     return dict(rows[0][0])
 
@@ -128,7 +122,7 @@ async def _read(
 
     async def read(shard: Corridor) -> Sequence[Any]:
         await publish(shard)
-        return await run_alone(shard, sql, since=max(since, after[shard.shard] + _TICK), **values)
+        return await run_alone(shard.database, sql, since=max(since, after[shard.shard] + _TICK), **values)
 
     answers = await app.shards.ask_all(read)
     found = [(row.published_at, shard, row.event) for shard, rows in answers.by_shard.items() for row in rows]

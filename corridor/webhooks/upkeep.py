@@ -9,7 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from corridor.app import Corridor
 from corridor.shards import ShardDown
 from corridor.webhooks.endpoints import fetch_changes
-from corridor.webhooks.feed import run_alone
+from ledger.batching import run_alone
 
 log = structlog.get_logger()
 
@@ -44,5 +44,5 @@ async def keep_up(shard: Corridor) -> None:
 
 
 async def prune(shard: Corridor) -> None:
-    while await run_alone(shard, _PRUNE, days=shard.settings.webhooks.keep_days):
+    while await run_alone(shard.database, _PRUNE, days=shard.settings.webhooks.keep_days):
         pass

@@ -8,7 +8,8 @@ from corridor.errors import NotFound
 from corridor.paging import Json, Number, Page, Time, paged
 from corridor.text import typed_id
 from corridor.webhooks.endpoints import get_endpoint
-from corridor.webhooks.feed import LATEST, get_event, in_range, publish, run_alone
+from corridor.webhooks.feed import LATEST, get_event, in_range, publish
+from ledger.batching import run_alone
 
 Status = Literal["pending", "delivered", "failed"]
 
@@ -46,9 +47,9 @@ async def deliveries_about(app: Corridor, saga_id: str) -> list[Json]:
     subject = typed_id(saga_id, "the id of what an event is about")
     shard = await app.shards.of_saga(subject)
     await publish(shard)
-    events = await run_alone(shard, _EVENTS, subject=subject)
+    events = await run_alone(shard.database, _EVENTS, subject=subject)
     deliveries = defaultdict(list)
-    for each in await run_alone(shard, _ABOUT, subject=subject):
+    for each in await run_alone(shard.database, _ABOUT, subject=subject):
         deliveries[each.event].append(each._asdict())
     return [
         event | {"created_at": created_at, "deliveries": deliveries[event["id"]]}
@@ -63,7 +64,7 @@ async def get_event_with_deliveries(app: Corridor, event_id: str) -> Json:
 
 
 async def get_delivery(app: Corridor, delivery_id: int) -> Json:
-    if not (rows := await run_alone(app.shards.of_row(delivery_id), _ONE, id=delivery_id)):
+    if not (rows := await run_alone(app.shards.of_row(delivery_id).database, _ONE, id=delivery_id)):
         raise NotFound(f"there is no delivery {delivery_id}")
     return dict(rows[0]._asdict())
 
@@ -79,7 +80,8 @@ async def list_deliveries(
         await publish(shard)
         at, before = (in_range(last["created_at"]), last["id"]) if last else (LATEST, 0)
         return [
-            each._asdict() for each in await run_alone(shard, _PAGE, at=at, id=before, count=count, **values)
+            each._asdict()
+            for each in await run_alone(shard.database, _PAGE, at=at, id=before, count=count, **values)
         ]
 
     return await paged(app, read, key={"created_at": Time, "id": Number}, limit=limit, cursor=cursor)
