@@ -20,7 +20,7 @@ import uvloop
 from sqlalchemy import text
 from yarl import URL
 
-from benchmarks.payouts import corridor
+from benchmarks.network import corridor
 from corridor import logs, settings
 from corridor.api.keys import CreateKey
 from corridor.app import open_corridor

@@ -20,7 +20,7 @@ import uvloop
 from openpyxl import Workbook
 from sqlalchemy import text
 
-from benchmarks.payouts import corridor
+from benchmarks.network import corridor
 from corridor import logs, settings
 from corridor.app import open_corridor
 from corridor.customers import create_customer

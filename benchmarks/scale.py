@@ -18,7 +18,7 @@ import aiohttp
 import uvloop
 
 from benchmarks.history import home_with_history
-from benchmarks.payouts import corridor
+from benchmarks.network import corridor
 from benchmarks.visits import Visits, api_visits, console_visits
 from corridor import logs
 from corridor.api.keys import CreateKey

@@ -11,7 +11,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.api import running
-from benchmarks.payouts import corridor
+from benchmarks.network import corridor
 from corridor import logs, settings
 from corridor.app import open_corridor
 from corridor.customers import create_customer

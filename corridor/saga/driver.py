@@ -36,6 +36,7 @@ log = structlog.get_logger()
 Observer = Callable[[str, str, float], None]
 
 _UNKNOWN_STEP_SECONDS = 5
+_LONG_WAIT_SECONDS = 60
 _CALL_OFF = """
     update sagas s set cancelled = 'a person called it off', stop_at = 'epoch'
     from jsonb_to_recordset(%s) c (id uuid) where s.id = c.id
@@ -107,6 +108,8 @@ class Driver(Generic[Services]):
         except Wait as wait:
             log.debug("waiting", waiting_for=wait.waiting_for)
             seconds = min(wait.seconds, self._seconds_left(step))
+            if seconds > _LONG_WAIT_SECONDS:  # To a whole second, so that they come due in batches.
+                seconds -= (lease.now() + seconds) % 1
             await lease.commit(wake_in=seconds, waiting_for=printable(wait.waiting_for), queued=wait.queued)
         except ManualReviewError as error:
             await self._review(step, error)
