@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import json
 import socket
-import statistics
 import sys
 import tempfile
 import time
@@ -20,6 +19,7 @@ import uvloop
 from sqlalchemy import text
 from yarl import URL
 
+from benchmarks.figures import report
 from benchmarks.network import corridor
 from corridor import logs, settings
 from corridor.api.keys import CreateKey
@@ -103,15 +103,12 @@ async def main(requests: int, rounds: int) -> None:
 
         made = 200
         for connections, each in ((64, requests), (1, requests // 10)):
-            print(f"\nPOST /v1/payouts, {connections} connections (the bare pool has {best})")
+            title = f"POST /v1/payouts, {connections} connections (the bare pool has {best})"
             rates = [
                 [await rate(port, key, each, connections) for port in (ours, theirs)] for _ in range(rounds)
             ]
-            medians, made = [], made + each * rounds
-            for name, found in zip(("Corridor", "bare"), zip(*rates, strict=True), strict=True):
-                medians.append(statistics.median(found))
-                print(f"  {name:9} {medians[-1]:6.0f} a second  (from {min(found):.0f} to {max(found):.0f})")
-            print(f"  ratio     {medians[0] / medians[1]:6.2f}", flush=True)
+            made += each * rounds
+            report(title, ("Corridor", "bare"), rates, "a second")
         async with app.database.connect() as connection:
             if await connection.scalar(text("select count(*) from payouts")) != made:
                 raise RuntimeError("the run was wrong: not every request made one payout")

@@ -1,7 +1,6 @@
 """`make bench`: Corridor's sagas beside DBOS's, on one PostgreSQL server, in turns."""
 
 import multiprocessing
-import statistics
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -13,6 +12,7 @@ import psycopg
 import uvloop
 from sqlalchemy import make_url
 
+from benchmarks.figures import report
 from corridor.database.private import private_server
 
 ROUNDS = 5
@@ -48,13 +48,7 @@ def compare(
     server: str, title: str, ours: Contender, theirs: Contender, names: tuple[str, str] = ("Corridor", "DBOS")
 ) -> float:
     rounds = [(alone(server, ours), alone(server, theirs)) for _ in range(ROUNDS)]
-    print(f"\n{title}")
-    medians = []
-    for name, rates in zip(names, zip(*rounds, strict=True), strict=True):
-        medians.append(statistics.median(rates))
-        print(f"  {name:9} {medians[-1]:6.0f} a second  (from {min(rates):.0f} to {max(rates):.0f})")
-    print(f"  ratio     {medians[0] / medians[1]:6.1f}", flush=True)
-    return medians[0] / medians[1]
+    return report(title, names, rounds, "a second")
 
 
 def main() -> None:

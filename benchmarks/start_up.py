@@ -1,7 +1,6 @@
 """How long two commands take from start to exit, each beside the least that Python could do for it."""
 
 import asyncio
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.api import running
+from benchmarks.figures import report
 from benchmarks.network import corridor
 from corridor import logs, settings
 from corridor.app import open_corridor
@@ -23,20 +23,17 @@ _QUERY = "import sqlalchemy, sys; sqlalchemy.create_engine(sys.argv[1]).connect(
 
 
 def compare(title: str, home: Path, ours: list[str], theirs: list[str]) -> None:
-    def seconds(arguments: list[str]) -> float:
+    def milliseconds(arguments: list[str]) -> float:
         began = time.perf_counter()
         subprocess.run(
             [sys.executable, *arguments], env={"CORRIDOR_HOME": str(home)}, capture_output=True, check=True
         )
-        return time.perf_counter() - began
+        return 1000 * (time.perf_counter() - began)
 
-    rounds = [(seconds(["-m", "corridor", *ours]), seconds(["-c", *theirs])) for _ in range(ROUNDS + 1)][1:]
-    print(f"\n{title}")
-    medians = []
-    for name, times in zip(("Corridor", "bare"), zip(*rounds, strict=True), strict=True):
-        medians.append(statistics.median(times))
-        print(f"  {name:9} {medians[-1]:6.3f} s  (from {min(times):.3f} to {max(times):.3f})")
-    print(f"  ratio     {medians[0] / medians[1]:6.2f}", flush=True)
+    rounds = [
+        (milliseconds(["-m", "corridor", *ours]), milliseconds(["-c", *theirs])) for _ in range(ROUNDS + 1)
+    ][1:]
+    report(title, ("Corridor", "bare"), rounds, "ms")
 
 
 async def main(home: Path) -> None:

@@ -36,8 +36,11 @@ _FUNDED_EARLIER = f"""
     update saga_steps t set state = state || jsonb_build_object('funded_at', cast(:at as float8))
     from sagas s where (t.saga_id, t.name) = (s.id, 'partner.payout') and {_WAITING}
 """
+# To whole seconds, as the engine ends its long waits.
 _SPREAD = f"""
-    update sagas s set wake_at = now() + make_interval(secs => :after + random() * :seconds) where {_WAITING}
+    update sagas s
+    set wake_at = date_trunc('second', now() + make_interval(secs => :after + random() * :seconds))
+    where {_WAITING}
 """
 _POLLED = f"""
     select count(*) filter (where updated_at between :began and :ended), count(*) filter (

@@ -6,7 +6,6 @@ own accounts, and the follower books them and keeps the list of channels, so eac
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import stellar_sdk as sdk
 import structlog
@@ -24,6 +23,7 @@ from bridge.movement import NO_MEMO, Memo
 from bridge.provisioning import existing, transact
 from bridge.signing import MOST_CHANNELS
 from ledger import UNIT, XLM, format_amount
+from ledger.batching import run_alone
 
 log = structlog.get_logger()
 
@@ -68,7 +68,7 @@ class Channels:
         """Have at least this many. A retired channel's number is not used again."""
         await self._follower.catch_up()
         while True:
-            ((active, first),) = await self._run(_COUNT)
+            ((active, first),) = await run_alone(self._database, _COUNT)
             numbers = range(first, first + min(count - active, _MOST_OPERATIONS))
             if not numbers:
                 return
@@ -80,13 +80,17 @@ class Channels:
 
     async def shrink_to(self, count: int) -> None:
         """Retire the highest numbers. One that is in use is merged by a worker once it is free."""
-        for (account,) in await self._run(_SURPLUS, keep=count):
-            await self._run(_RETIRE, account=account)  # One lock at a time, so no deadlock with a worker.
+        for (account,) in await run_alone(self._database, _SURPLUS, keep=count):
+            await run_alone(
+                self._database, _RETIRE, account=account
+            )  # One lock at a time, so no deadlock with a worker.
         await self._merge_retiring()
 
     async def top_up(self, *, everyone: bool = False) -> int:
         """Fill up those that are low, and return how many. `everyone` asks Horizon about each channel."""
-        due = await self._run(_MAY_BE_LOW, everyone=everyone, max_fee=self._builder.max_fee, low=self.low_xlm)
+        due = await run_alone(
+            self._database, _MAY_BE_LOW, everyone=everyone, max_fee=self._builder.max_fee, low=self.low_xlm
+        )
         filled = 0
         for start in range(0, len(due), _MOST_OPERATIONS):
             accounts = [account for (account,) in due[start : start + _MOST_OPERATIONS]]
@@ -130,7 +134,7 @@ class Channels:
             await asyncio.sleep(every_seconds)
 
     async def _merge_retiring(self) -> None:
-        while free := (await self._run(_FREE_TO_MERGE))[:_MOST_MERGES]:
+        while free := (await run_alone(self._database, _FREE_TO_MERGE))[:_MOST_MERGES]:
             await self._send([sdk.AccountMerge(self._bookkeeper.treasury, account) for (account,) in free])
 
     async def _require_xlm(self, amount: int, purpose: str) -> None:
@@ -147,8 +151,3 @@ class Channels:
             self._horizon, self._builder, self._bookkeeper.treasury, operations, memo
         )
         await self._follower.until_it_has(transaction)
-
-    async def _run(self, sql: str, **values: object) -> Sequence[Any]:
-        async with self._database.begin() as connection:
-            result = await connection.execute(text(sql), values)
-            return result.all() if result.returns_rows else []

@@ -5,11 +5,10 @@ once every forgotten envelope has expired, and the feed is shown to hold all tha
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
 import structlog
 from sqlalchemy import text
@@ -22,7 +21,7 @@ from bridge.errors import Unavailable
 from bridge.horizon import Horizon
 from bridge.records import LedgerHeader, TransactionRecord
 from ledger import Kind
-from ledger.batching import Write, write_all
+from ledger.batching import Write, run_alone, write_all
 
 log = structlog.get_logger()
 
@@ -87,20 +86,21 @@ async def vouch_for_restart(database: AsyncEngine) -> None:
 class RestoreWatch:
     def __init__(self, database: AsyncEngine, horizon: Horizon, envelope_seconds: int) -> None:
         self._database = database
-        self._statements = database.execution_options(isolation_level="AUTOCOMMIT")
         self._horizon = horizon
         self.envelope_seconds = envelope_seconds
         self._survey: _Survey | None = None
 
     async def review(self, latest: LedgerHeader, *, before_sending: bool) -> None:
         """Begin or end the quiet. Call it when the feeds have just been read through `latest`."""
-        ((replaced, restarted, started_at, quiet_until),) = await self._run(_STATE)
+        ((replaced, restarted, started_at, quiet_until),) = await run_alone(self._database, _STATE)
         occasion = started_at, quiet_until
         if replaced:
             await self._begin_quiet(latest)
         elif restarted:
             # Copied files keep the database's identity, and an envelope in flight shows nowhere.
-            await self._run(_QUIET_AFTER_START, closed_at=latest.closed_at, seconds=self.envelope_seconds)
+            await run_alone(
+                self._database, _QUIET_AFTER_START, closed_at=latest.closed_at, seconds=self.envelope_seconds
+            )
             await self.review(latest, before_sending=before_sending)
         elif quiet_until is None:
             # A machine that is put back to a snapshot gives neither sign, so each process asks the channels.
@@ -108,11 +108,13 @@ class RestoreWatch:
                 await self._begin_quiet(latest)
         elif latest.closed_at > quiet_until:
             await self._all_channels(self._catch_up, occasion, latest)
-            await self._run(_END_QUIET, until=quiet_until)
+            await run_alone(self._database, _END_QUIET, until=quiet_until)
             self._survey = _Survey((started_at, None), latest.sequence, done=True)
 
     async def is_quiet(self) -> bool:
-        return bool(await self._run("select true from stellar_history where quiet_until is not null"))
+        return bool(
+            await run_alone(self._database, "select true from stellar_history where quiet_until is not null")
+        )
 
     async def _begin_quiet(self, latest: LedgerHeader) -> None:
         async with self._database.begin() as connection:
@@ -138,7 +140,11 @@ class RestoreWatch:
             return passed
 
         if not survey.done:
-            left = [account for (account,) in await self._run(_CHANNELS) if account not in survey.passed]
+            left = [
+                account
+                for (account,) in await run_alone(self._database, _CHANNELS)
+                if account not in survey.passed
+            ]
             for start in range(0, len(left), _AT_ONCE):
                 results = await asyncio.gather(
                     *map(look_at, left[start : start + _AT_ONCE]), return_exceptions=True
@@ -153,17 +159,17 @@ class RestoreWatch:
 
     async def _is_on_record(self, account: str, on_network: int) -> bool:
         # Read after the network: a live worker commits its slot before the network can show it used.
-        ((sequence, in_use),) = await self._run(_CHANNEL, account=account)
+        ((sequence, in_use),) = await run_alone(self._database, _CHANNEL, account=account)
         return bool(on_network <= sequence + in_use)
 
     async def _catch_up(self, account: str, on_network: int) -> bool:
         """Book the fees of the transactions that we forgot, once the feed is shown to hold their payments."""
-        ((sequence, _),) = await self._run(_CHANNEL, account=account)
+        ((sequence, _),) = await run_alone(self._database, _CHANNEL, account=account)
         if on_network > sequence:
             forgotten = await self._forgotten(account, sequence, on_network)
             # Horizon's servers lag one another, and a short page of payments does not say how far it reaches.
             paid = [each.hash for each in forgotten if any(tag for _, tag in payments_in(each))]
-            if await self._run(_UNLISTED, hashes=paid):
+            if await run_alone(self._database, _UNLISTED, hashes=paid):
                 raise Unavailable(f"{self._horizon.name} does not yet list the payments of channel {account}")
             fees = [fee_entry(each, Kind.CHANNELS) for each in forgotten if each.fee_payer == account]
             async with self._database.begin() as connection:
@@ -183,8 +189,3 @@ class RestoreWatch:
                 if each.sequence == on_record + 1:
                     return found
         raise Unavailable(f"{self._horizon.name} does not list every transaction of channel {account}")
-
-    async def _run(self, sql: str, **values: object) -> Sequence[Any]:
-        async with self._statements.connect() as connection:
-            result = await connection.execute(text(sql), values)
-            return result.all() if result.returns_rows else []

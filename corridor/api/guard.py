@@ -130,6 +130,12 @@ def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _JSON = json.JSONDecoder(object_pairs_hook=_each_once)
 
 
+def first_answer(created: dict[str, Any], *, is_new: bool) -> Response:
+    """For a request under an idempotency key, and for each of its repeats."""
+    headers = None if is_new else {"idempotent-replayed": "true"}
+    return Response(orjson.dumps(created, option=orjson.OPT_UTC_Z), 201, headers, "application/json")
+
+
 def corridor_of(request: Request) -> Corridor:
     app: Corridor = request.app.state.corridor
     return app

@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from fastapi import Query, Request, Response
+from fastapi import Query, Request
 from pydantic import BaseModel, Field
 
-from corridor.api.guard import App, Cursor, IdempotencyKey, Limit, corridor_of, key_of, resource
+from corridor.api.guard import App, Cursor, IdempotencyKey, Limit, corridor_of, first_answer, key_of, resource
 from corridor.api.recipients import Destination, MaskedDestination
 from corridor.api.shapes import (
     Amount,
@@ -134,7 +134,7 @@ class Cancellation(PayoutWithTrail):
 
 
 @routes.post("/payouts", status_code=201, response_model=Payout)
-async def create_payout(request: Request, response: Response, key: IdempotencyKey, payout: NewPayout) -> Any:
+async def create_payout(request: Request, key: IdempotencyKey, payout: NewPayout) -> Any:
     """Screens it and holds its funds. A repeat gets this same answer, with `Idempotent-Replayed: true`."""
     app, requester = corridor_of(request), key_of(request).vouches_for  # Dependencies would cost more.
     if payout.recipient and payout.recipient_id is None:
@@ -163,9 +163,7 @@ async def create_payout(request: Request, response: Response, key: IdempotencyKe
         **to,
     )
     accepted = await place_payout(app, asked, requester=requester)
-    if not accepted.is_new:
-        response.headers["idempotent-replayed"] = "true"
-    return views.as_accepted(accepted)
+    return first_answer(views.as_accepted(accepted), is_new=accepted.is_new)
 
 
 @routes.get("/payouts", response_model=PageOf[Payout])

@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import Query, Response
+from fastapi import Query
 from pydantic import BaseModel, Field
 
-from corridor.api.guard import App, Cursor, IdempotencyKey, Key, Limit, resource
+from corridor.api.guard import App, Cursor, IdempotencyKey, Key, Limit, first_answer, resource
 from corridor.api.shapes import Amount, Approval, Body, Entry, PageOf, Step
 from corridor.saga import Status
 from corridor.transfers import views
@@ -46,16 +46,12 @@ class TransferWithEntries(Transfer):
 
 
 @routes.post("/transfers", status_code=201, response_model=Transfer)
-async def create_transfer(
-    app: App, key: Key, once: IdempotencyKey, response: Response, transfer: NewTransfer
-) -> Any:
+async def create_transfer(app: App, key: Key, once: IdempotencyKey, transfer: NewTransfer) -> Any:
     """Between two customers, without a fee. A worker screens it and takes the money, or ends it ABORTED."""
     started = await start_transfer(
         app, TransferRequest(key=once, **dict(transfer)), requester=key.vouches_for
     )
-    if not started.is_new:
-        response.headers["idempotent-replayed"] = "true"
-    return views.as_started(started)
+    return first_answer(views.as_started(started), is_new=started.is_new)
 
 
 @routes.get("/transfers", response_model=PageOf[Transfer])

@@ -65,6 +65,8 @@ class DetailsStore:
 
 
 def typed_fields(typed: Mapping[str, str], whose: str, *, with_files: bool = True) -> dict[str, str]:
+    if not typed:
+        return {}
     if len(typed) > MOST_FIELDS:
         raise CorridorError(f"{whose} can have at most {MOST_FIELDS} fields")
     if not all(re.fullmatch(r"[\w.-]{1,64}", name) for name in typed):
