@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import history, waiting
-from benchmarks.network import CUSTOMER, Network, corridor, run, running, spread, until, with_real_settings
+from benchmarks.figures import spread
+from benchmarks.network import CUSTOMER, Network, corridor, run, running, until, with_real_settings
 from corridor.operators.decisions import decide
 from corridor.payouts.waiting import LONGEST_POLL_SECONDS
 from corridor.sandbox.home import sandbox_home

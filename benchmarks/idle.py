@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from benchmarks.network import Network, corridor, like_stellar, run, running, spread, until
+from benchmarks.figures import spread
+from benchmarks.network import Network, corridor, like_stellar, run, running, until
 
 _STOCK_LIMIT = 3600  # Horizon's, for an hour.
 _CHANNELS = 16

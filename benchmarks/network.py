@@ -20,6 +20,7 @@ import uvloop
 from sqlalchemy import text
 
 import ledger
+from benchmarks.figures import spread
 from corridor import logs, settings
 from corridor.app import Corridor, open_corridor
 from corridor.customers import create_customer
@@ -176,11 +177,6 @@ class Meter:
             print(f"            {times:6,} {route}")
         if to_anchor := self._network.sandbox.requests["mxn"].total() - self._to_anchor:
             print(f"  anchor    {to_anchor / count:.2f} requests a payout")
-
-
-def spread(values: Sequence[float], digits: int = 0) -> str:
-    middle, least, most = (f"{each(values):,.{digits}f}" for each in (statistics.median, min, max))
-    return f"{middle} (from {least} to {most})"
 
 
 def _cpu_seconds() -> list[float]:

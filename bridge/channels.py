@@ -81,9 +81,8 @@ class Channels:
     async def shrink_to(self, count: int) -> None:
         """Retire the highest numbers. One that is in use is merged by a worker once it is free."""
         for (account,) in await run_alone(self._database, _SURPLUS, keep=count):
-            await run_alone(
-                self._database, _RETIRE, account=account
-            )  # One lock at a time, so no deadlock with a worker.
+            # One lock at a time, so no deadlock with a worker.
+            await run_alone(self._database, _RETIRE, account=account)
         await self._merge_retiring()
 
     async def top_up(self, *, everyone: bool = False) -> int:
