@@ -89,7 +89,8 @@ async def test_each_kind_of_break_is_found_among_clean_payouts(history):
 
     incremental = await reconcile(history.app)
     assert found(incremental) == Counter(planted)
-    assert {kind for kind, *_ in planted} == set(BreakKind) - {"not_covered", "journal_damaged"}
+    elsewhere = {"not_covered", "journal_damaged", "clearing_differs"}  # The last takes two shards.
+    assert {kind for kind, *_ in planted} == set(BreakKind) - elsewhere
     assert all(each["cause"] and each["action"] for each in incremental["breaks"])
     assert drifts(incremental) == {("escrow", "USDC"): "0.0000001", ("channels", "XLM"): "-0.0000002"}
     assert [each["breaks"] for each in incremental["ageing"]] == [len(planted) - 2, 1, 1, 0]
