@@ -154,5 +154,11 @@ class _Loop:
                 task.cancel()
         if self._until_idle:
             with suppress(ShardDown):
-                await app.shards.ask(app, lambda _: deliver_those_due(app), seconds=None)
+                await app.shards.ask(app, lambda _: self._finish(), seconds=None)
         log.info("worker stopped", shard=app.shard)
+
+    async def _finish(self) -> None:
+        if len(self._app.shards.all) > 1:  # Another shard's settlement may have just landed here.
+            with suppress(Unavailable):
+                await self._app.rails.bridge.follower.catch_up()
+        await deliver_those_due(self._app)

@@ -126,7 +126,9 @@ async def test_init_gives_each_shard_a_private_server_and_accounts_of_its_own(tm
         secret = tomllib.loads((sandbox / "secrets.toml").read_text())["test_issuer_secret"]
 
         async def run(*arguments):
-            return (await cli(*arguments, "--json", home=home, test_issuer_secret=secret)).json
+            return (
+                await cli(*arguments, "--json", home=home, test_issuer_secret=secret, envelope_seconds=10)
+            ).json
 
         network = f"--horizon-url={company.horizon_url}", f"--asset=USDC:{issuer}"
         first = await run("init", "--shards=2", "--channels=1", *network)

@@ -54,6 +54,8 @@ async def test_workers_are_killed_after_the_debit_and_after_the_credit(company):
         second = company.start_worker()
         ((recording,),) = await until(lambda: company.sql(0, BLOCKED))
         second.kill()
+        # Its statement would commit itself once the row is free.
+        await company.sql(0, f"select pg_terminate_backend({recording}, 30000)")
     its_session = f"select from pg_stat_activity where pid = {recording}"
     await until(lambda: company.sql(0, its_session), lambda found: not found)
     assert (await state(company), await books(company)) == ("DEBITED", [debited, credited])
