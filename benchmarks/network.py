@@ -30,6 +30,7 @@ from corridor.sandbox.home import sandbox_home
 from corridor.sandbox.server import Sandbox
 from corridor.setup import set_up_shards
 from corridor.testnet import fund_customer
+from tests.processes import cpu_seconds
 
 Answer = TypeVar("Answer")
 
@@ -158,13 +159,14 @@ class Meter:
         self._network = network
         self._requests = network.horizon_requests()
         self._to_anchor = network.sandbox.requests["mxn"].total()
-        self._cpu = _cpu_seconds()
+        self._cpu = _cpu_seconds(self._network)
 
     def print_cpu(self, count: int) -> None:
-        worker, sandbox = (
-            1000 * (now - before) / count for now, before in zip(_cpu_seconds(), self._cpu, strict=True)
+        worker, sandbox, database = (
+            1000 * (now - before) / count
+            for now, before in zip(_cpu_seconds(self._network), self._cpu, strict=True)
         )
-        print(f"  CPU       {worker:.2f} ms each in the worker, {sandbox:.2f} ms in the sandbox")
+        print(f"  CPU ms    {worker:.2f} in the worker, {database:.2f} in PostgreSQL, {sandbox:.2f} sandbox")
 
     def print_requests(self, count: int) -> None:
         asked = self._network.horizon_requests() - self._requests
@@ -179,5 +181,7 @@ class Meter:
             print(f"  anchor    {to_anchor / count:.2f} requests a payout")
 
 
-def _cpu_seconds() -> list[float]:
-    return [sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF)]
+def _cpu_seconds(network: Network) -> list[float]:
+    ours = [sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF)]
+    server = (network.app.settings.home / "postgres/data/postmaster.pid").read_text().split()[0]
+    return [*ours, cpu_seconds(server)]

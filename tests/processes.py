@@ -1,3 +1,4 @@
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,3 +11,16 @@ def running_in(folder):
             if link.readlink().is_relative_to(folder):
                 found.append(int(link.parent.name))
     return found
+
+
+def cpu_seconds(pid):
+    """Of a process and its children, living or ended."""
+    ticks = 0
+    for each in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            fields = each.read_text().rpartition(")")[2].split()
+        except OSError:
+            continue
+        if str(pid) in (each.parent.name, fields[1]):
+            ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")

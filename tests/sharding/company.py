@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 
 import aiohttp
 import psycopg
@@ -20,19 +19,6 @@ from tests.fleet.servers import Postgres
 from tests.sharding.wires import Wire
 from tests.waiting import until
 from tests.world import cli
-
-
-def cpu_seconds(pid):
-    """Of a process and its children, living or ended."""
-    ticks = 0
-    for each in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            fields = each.read_text().rpartition(")")[2].split()
-        except OSError:
-            continue
-        if str(pid) in (each.parent.name, fields[1]):
-            ticks += sum(map(int, fields[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 class Command:

@@ -6,7 +6,8 @@ import time
 from collections import Counter
 from contextlib import asynccontextmanager
 
-from tests.sharding.company import cpu_seconds, new_company
+from tests.processes import cpu_seconds
+from tests.sharding.company import new_company
 from tests.sharding.evidence import Told, gather
 from tests.sharding.plan import (
     EARNERS,
