@@ -123,9 +123,12 @@ class Resolve(Action):
                 its_decision = decision if place < _MOST_PREVIEWED else unbound
                 causes[saga_id] = await self._resolve(app, saga_id, its_decision)
 
-        async with asyncio.TaskGroup() as tasks:
-            for _ in range(min(_AT_ONCE, len(self.ids))):
-                tasks.create_task(resolve_some())
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for _ in range(min(_AT_ONCE, len(self.ids))):
+                    tasks.create_task(resolve_some())
+        except ExceptionGroup as failures:  # Callers go by its kind, to tell a lost database from a bug.
+            raise failures.exceptions[0] from None
         return {
             "resolved": [each for each in self.ids if causes[each] is None],
             "refused": {each: causes[each] for each in self.ids if causes[each]},
