@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -12,6 +12,7 @@ from corridor.customers import customer_name, require_customer
 from corridor.errors import CorridorError
 from corridor.holds import open_holds
 from corridor.paging import Number, Page, Time, paged
+from corridor.plain import Json
 from corridor.settings import Settings
 from corridor.text import one_line
 from ledger import XLM, Account, Asset, Kind, exports, format_amount
@@ -22,7 +23,6 @@ from ledger.seals import latest_seal
 if TYPE_CHECKING:
     from corridor.app import Corridor
 
-Json = dict[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NEVER = datetime.max.replace(tzinfo=UTC)

@@ -12,6 +12,7 @@ import ledger
 from bridge.history import followed_account
 from corridor.errors import Conflict, CorridorError, unknown_customer
 from corridor.paging import Page, Text, paged
+from corridor.plain import Json
 from corridor.screening.rules import limits_of
 from corridor.text import one_line
 from ledger import Account, Asset, Kind, format_amount
@@ -19,7 +20,6 @@ from ledger import Account, Asset, Kind, format_amount
 if TYPE_CHECKING:
     from corridor.app import Corridor
 
-Json = dict[str, Any]
 
 # A name keeps the shard that it was first given, even if its creation broke off there.
 _CLAIM_NAME = """

@@ -11,12 +11,12 @@ import orjson
 from pydantic import AwareDatetime, Field, TypeAdapter
 
 from corridor.errors import CorridorError
+from corridor.plain import Json
 from corridor.shards import ShardDown
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
 
-Json = dict[str, Any]
 
 # What the parts of a sort key can be. A cursor comes from outside, and PostgreSQL must be able to take it.
 Time = AwareDatetime

@@ -1,18 +1,15 @@
 """What any saga that moves money leaves behind, as plain JSON values."""
 
-from typing import Any
-
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
 from bridge.history import SeenPayment, movements_for, payments_where
 from bridge.movement import source_tag
 from corridor.identities import source_id
+from corridor.plain import Json
 from corridor.saga import SagaView, Status
 from ledger import format_amount
 from ledger.reports import BookedEntry
-
-Json = dict[str, Any]
 
 
 async def trail_of(connection: AsyncConnection, reference: str) -> Json:

@@ -11,8 +11,9 @@ from corridor.app import Corridor
 from corridor.company_rows import MERGES, level_copies
 from corridor.errors import Conflict, CorridorError, NotFound
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Action, commit
 from corridor.operators.people import Vouched
+from corridor.plain import Json
 from corridor.shards import QUICK_SECONDS
 from corridor.text import one_line
 from ledger.batching import Batcher, Write

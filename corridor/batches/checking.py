@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
 
 from corridor.app import Corridor
 from corridor.batches.cells import AS_TEXT
@@ -14,11 +13,10 @@ from corridor.batches.sheets import Finding
 from corridor.errors import CorridorError, TryLater
 from corridor.payouts.checking import CheckedPayout, InvalidPayout, PayoutRequest, check_payout
 from corridor.payouts.foresight import Forecast, Foresight
+from corridor.plain import Json
 from corridor.shards import ShardDown
 from ledger import format_amount
 from ledger.batching import query
-
-Json = dict[str, Any]
 
 MOST_SHOWN = 1000
 

@@ -3,15 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from corridor.app import Corridor
 from corridor.batches.service import cancel_batch
 from corridor.batches.views import find_batch, get_batch
 from corridor.errors import Conflict
 from corridor.operators.people import Vouched
-
-Json = dict[str, Any]
+from corridor.plain import Json
 
 _LOOK_SECONDS = 0.25
 _PATIENCE_SECONDS = 60

@@ -17,13 +17,12 @@ from corridor.paging import Number, Page, paged
 from corridor.payouts.account_numbers import masked
 from corridor.payouts.outcomes import Outcome
 from corridor.payouts.sealing import CannotOpen
+from corridor.plain import Json
 from corridor.saga import view_sagas
 from corridor.shards import ShardDown
 from corridor.trail import reason_of
 from ledger import format_amount
 from ledger.exports import spreadsheet_text
-
-Json = dict[str, Any]
 
 COLUMNS = [
     "row",

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import count
-from typing import Any
 from uuid import uuid4
 
 import orjson
@@ -18,6 +17,7 @@ from corridor.batches.views import find_batch, get_batch, list_batches, list_err
 from corridor.errors import Conflict, NotAllowed
 from corridor.operators.audit import Decision
 from corridor.operators.people import Vouched
+from corridor.plain import Json
 from corridor.saga import SagaExists
 from corridor.saga.failures import printable
 from corridor.screening.waiting import require_requester
@@ -35,7 +35,6 @@ __all__ = [
     "upload_batch",
 ]
 
-Json = dict[str, Any]
 
 _INSERT = """
     insert into batches (id, expires_at, status, file_name, uploaded_by, summary)

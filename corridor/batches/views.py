@@ -1,16 +1,13 @@
 """Batches as every interface shows them."""
 
-from typing import Any
-
 from sqlalchemy import text
 
 from corridor.app import Corridor
 from corridor.batches.rows import PART_SIZE, part_from
 from corridor.errors import NotFound
 from corridor.paging import Number, Page, Time, Uuid, paged
+from corridor.plain import Json
 from corridor.text import typed_id
-
-Json = dict[str, Any]
 
 # It has expired at its time, whether or not a worker has come round to it.
 _SELECT = """

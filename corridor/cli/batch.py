@@ -4,19 +4,19 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from corridor.cli.deciding import User, credentials
 from corridor.cli.printing import print_json, print_list, print_record
 from corridor.cli.running import AsJson, Limit, group, with_corridor
+from corridor.plain import Json
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
     from corridor.operators.people import Credentials, Vouched
 
-Json = dict[str, Any]
 
 commands = group("Follow the files that were imported or uploaded.")
 importing = group()

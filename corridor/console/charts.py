@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from itertools import count
-from typing import Any
 
-Json = dict[str, Any]
+from corridor.plain import Json
 
 _LINES = 4
 

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from sqlalchemy import text
 
@@ -12,9 +11,8 @@ from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.payouts.refunds import fundings_named_by
 from corridor.payouts.views import PayoutFilter, get_payout, list_payouts
+from corridor.plain import Json
 from corridor.text import typed_id
-
-Json = dict[str, Any]
 
 MOST = 20
 

@@ -13,9 +13,8 @@ from corridor.console.words import label
 from corridor.database.connection import snapshot
 from corridor.operators.audit import audit_log
 from corridor.payouts.watching import evidence_of
+from corridor.plain import Json
 from corridor.webhooks.views import deliveries_about
-
-Json = dict[str, Any]
 
 _STEPS = """
     select name, status, started_at, updated_at, error ->> 'message' as error, result ->> 'status' as word,

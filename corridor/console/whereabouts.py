@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 from corridor.console.rendering import money
 from corridor.console.words import state_of
-
-Json = dict[str, Any]
+from corridor.plain import Json
 
 _PLACES = ("customer", "hold", "treasury", "escrow", "anchor", "recipient")
 

@@ -1,8 +1,6 @@
 """The system's names, as somebody who is no engineer reads them."""
 
-from typing import Any
-
-Json = dict[str, Any]
+from corridor.plain import Json
 
 _LABELS = {
     "manual_review": "Needs review",

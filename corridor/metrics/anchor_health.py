@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 
 from corridor.app import Corridor
 from corridor.metrics.heartbeats import IS_ALIVE
-from corridor.metrics.reading import Json, rows_by_shard
+from corridor.metrics.reading import rows_by_shard
+from corridor.plain import Json
 from ledger import format_amount
 
 STATES = ("unknown", "answering", "failing", "paused")  # From best to worst.

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from corridor.metrics.reading import Json
+from corridor.plain import Json
 from ledger import Asset, format_amount
 
 HELD = ("treasury", "escrow", "anchor", "clearing")

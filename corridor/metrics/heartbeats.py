@@ -11,7 +11,8 @@ from uuid import uuid4
 from sqlalchemy.exc import SQLAlchemyError
 
 from corridor.app import Corridor
-from corridor.metrics.reading import Json, rows_by_shard
+from corridor.metrics.reading import rows_by_shard
+from corridor.plain import Json
 from corridor.shards import QUICK_SECONDS
 from ledger.batching import query
 

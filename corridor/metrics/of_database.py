@@ -14,10 +14,11 @@ from sqlalchemy.exc import SQLAlchemyError
 from corridor.app import Corridor
 from corridor.metrics.anchor_health import STATES, anchor_health
 from corridor.metrics.cover import HELD, OWED, PLEDGED
-from corridor.metrics.reading import Json, rows_by_shard
+from corridor.metrics.reading import rows_by_shard
 from corridor.metrics.standing import WAITING, standing
 from corridor.pauses import EVERYTHING
 from corridor.payouts.outcomes import Outcome
+from corridor.plain import Json
 from corridor.shards import QUICK_SECONDS, ShardDown
 from ledger import UNIT
 

@@ -9,7 +9,6 @@ from corridor.app import Corridor
 from corridor.shards import QUICK_SECONDS, Answers
 from ledger.batching import run_alone
 
-Json = dict[str, Any]
 Rows = Sequence[Row[*tuple[Any, ...]]]
 
 

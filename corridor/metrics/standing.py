@@ -6,8 +6,9 @@ from typing import Any
 from corridor.app import Corridor
 from corridor.metrics.cover import cover_of
 from corridor.metrics.heartbeats import IS_ALIVE
-from corridor.metrics.reading import Json, rows_by_shard
+from corridor.metrics.reading import rows_by_shard
 from corridor.operators.approvals import LIFE
+from corridor.plain import Json
 
 MOST_COUNTED = 10_000
 

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 from corridor.app import Corridor
 from corridor.errors import CorridorError
-from corridor.metrics.reading import Json, rows_by_shard
+from corridor.metrics.reading import rows_by_shard
+from corridor.plain import Json
 from ledger import Asset, format_amount
 
 MOST_DAYS = 3660

@@ -16,10 +16,11 @@ from corridor.explaining import explain
 from corridor.operators import users
 from corridor.operators.audit import Decision
 from corridor.operators.copies import spread_users
-from corridor.operators.decisions import Action, Json, reason_of
+from corridor.operators.decisions import Action, reason_of
 from corridor.operators.once import all_was_refused
 from corridor.operators.people import Role, Somebody, sign_in, via_of
 from corridor.operators.previews import CHANGED
+from corridor.plain import Json
 from corridor.reconciling.resolving import ResolveBreak
 from corridor.review.resolving import Resolve
 from corridor.screening.actions import TWO_PERSON_ACTIONS

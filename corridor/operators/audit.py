@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -10,13 +10,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from corridor.errors import Conflict
 from corridor.operators.previews import CHANGED, Preview
 from corridor.paging import Number, Page, Time, paged
+from corridor.plain import Json
 from corridor.text import one_line
 from ledger.batching import Write
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
 
-Json = dict[str, Any]
 
 _APPEND = """
     insert into audit_log (action, subject, person, approver, via, proposal, reason, details)

@@ -1,12 +1,9 @@
 """Every shard has a copy of the users. One that missed a change gets it before anybody is let in."""
 
-from typing import Any
-
 from corridor.app import Corridor
+from corridor.plain import Json
 from corridor.shards import QUICK_SECONDS
 from ledger.batching import query
-
-Json = dict[str, Any]
 
 _READ = "select json_agg(u order by name)::text from users u"
 # The later password and the later role win, and disabled stays disabled, in whatever order copies meet.

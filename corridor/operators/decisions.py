@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import orjson
 from sqlalchemy import text
@@ -17,10 +17,9 @@ from corridor.operators.copies import spread_users
 from corridor.operators.once import once
 from corridor.operators.people import Role, Somebody, sign_in, via_of
 from corridor.operators.previews import Preview
+from corridor.plain import Json
 from corridor.text import one_line
 from ledger.batching import Write, write_all
-
-Json = dict[str, Any]
 
 _PROPOSE = """
     insert into proposals (action, arguments, summary, shown, reason, proposer)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
 
 import orjson
 from sqlalchemy import text
@@ -11,8 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from corridor.app import Corridor
 from corridor.errors import KeyReused
-
-Json = dict[str, Any]
+from corridor.plain import Json
 
 _POLL_SECONDS = 0.05
 # Whoever had it for this long has died. Taking over is safe: an action carried out twice is done once.

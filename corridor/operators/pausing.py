@@ -7,8 +7,9 @@ from sqlalchemy import text
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit_everywhere
+from corridor.operators.decisions import Action, commit_everywhere
 from corridor.pauses import EVERYTHING, WAITING_FOR
+from corridor.plain import Json
 from corridor.shards import QUICK_SECONDS
 from ledger.batching import Write
 

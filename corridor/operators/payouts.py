@@ -6,11 +6,12 @@ from typing import Self
 from corridor.app import Corridor
 from corridor.errors import Conflict
 from corridor.operators.audit import Decision, audit_log
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Action, commit
 from corridor.operators.previews import Preview
 from corridor.operators.rehearsal import rehearse_stop
 from corridor.payouts.cancelling import cancel_payout
 from corridor.payouts.supplying import supply_details
+from corridor.plain import Json
 from corridor.text import typed_id
 
 _WAIT_SECONDS = 3

@@ -3,13 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import orjson
 
+from corridor.plain import Json
 from ledger import Entry, format_amount
-
-Json = dict[str, Any]
 
 CHANGED = "what it would book has changed since it was shown: look at it again"
 

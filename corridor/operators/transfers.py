@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from corridor.app import Corridor
 from corridor.customers import customer_name, get_customer
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json
+from corridor.operators.decisions import Action
 from corridor.operators.people import Vouched
 from corridor.operators.previews import Preview
+from corridor.plain import Json
 from corridor.transfers import entries
 from corridor.transfers.creation import TransferRequest, id_and_terms, start_transfer
 

@@ -8,8 +8,9 @@ from corridor.app import Corridor
 from corridor.errors import CorridorError, NotFound
 from corridor.operators.audit import Decision
 from corridor.operators.copies import spread_users
-from corridor.operators.decisions import Action, Json, commit, commit_everywhere
+from corridor.operators.decisions import Action, commit, commit_everywhere
 from corridor.operators.people import Role, list_users, user_name
+from corridor.plain import Json
 from ledger.batching import Write
 
 KEYS_OUTLIVE = "their API keys still work, and can still create payouts, until `corridor key revoke NAME`"

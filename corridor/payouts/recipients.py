@@ -13,9 +13,8 @@ from corridor.paging import Page, Time, Uuid, paged
 from corridor.payouts.account_numbers import masked
 from corridor.payouts.checking import recipient_of
 from corridor.payouts.creation import payout_under
+from corridor.plain import Json
 from corridor.text import typed_id
-
-Json = dict[str, Any]
 
 _COLUMNS = "r.id::text, created_at, customer, route, details"
 _SAVE = f"""

@@ -19,6 +19,7 @@ from corridor.payouts.outcomes import Outcome
 from corridor.payouts.saga import OFF_HUB_STEPS, PAYOUT
 from corridor.payouts.sealing import CannotOpen
 from corridor.payouts.terms import PARTNER, Terms
+from corridor.plain import Json
 from corridor.saga import SagaView, Status, StepStatus, view_sagas
 from corridor.saga.views import StepView
 from corridor.screening.waiting import APPROVAL
@@ -29,7 +30,6 @@ from ledger import format_amount
 if TYPE_CHECKING:
     from corridor.payouts.creation import Accepted
 
-Json = dict[str, Any]
 
 _COLUMNS = f"""
     p.id::text, p.created_at, p.outcome, p.details, p.external_order, p.return_id::text,

@@ -10,7 +10,7 @@ from bridge.history import SeenPayment, payments_named
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Json
+from corridor.plain import Json
 from corridor.treasury.corrections import BookOutside, booked_as_outside
 from ledger import Account, Entry, Kind
 from reconciliation.findings import BreakKind

@@ -6,7 +6,8 @@ from typing import TextIO
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from corridor.reconciling.report import Json, age, cover_columns
+from corridor.plain import Json
+from corridor.reconciling.report import age, cover_columns
 from ledger.exports import spreadsheet_text
 
 _COLUMNS = [

@@ -21,9 +21,9 @@ from corridor.app import Corridor
 from corridor.database.connection import snapshot
 from corridor.errors import CorridorError
 from corridor.explaining import explain
+from corridor.plain import Json
 from corridor.reconciling import ended, report, waiting
 from corridor.reconciling.clearing import check_clearing
-from corridor.reconciling.report import Json
 from corridor.settings import Settings
 from ledger.seals import Seal, seal
 from reconciliation import breaks, journal, proof, runs

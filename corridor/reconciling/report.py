@@ -3,21 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
 from bridge.records import LedgerHeader
 from corridor import books
+from corridor.plain import Json
 from ledger import Asset, format_amount
 from ledger.accounts import SIMULATED_KINDS
 from ledger.seals import Seal
 from reconciliation.breaks import money
 from reconciliation.findings import Findings
 from reconciliation.proof import Cover, Proof
-
-Json = dict[str, Any]
 
 NO_PROOF: Json = {"ledger": None, "proof": [], "cover": []}
 

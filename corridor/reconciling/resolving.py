@@ -6,8 +6,9 @@ from typing import Self
 from corridor.app import Corridor
 from corridor.errors import CorridorError, NotFound
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Action, commit
 from corridor.operators.previews import Preview
+from corridor.plain import Json
 from corridor.reconciling import booking
 from corridor.treasury.corrections import Assign
 from reconciliation import breaks

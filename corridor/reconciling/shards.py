@@ -3,8 +3,8 @@
 from typing import Any
 
 from corridor.app import Corridor
+from corridor.plain import Json
 from corridor.reconciling.job import reconcile
-from corridor.reconciling.report import Json
 from corridor.shards import ShardDown
 
 _WORST_FIRST = ["incomplete", "breaks", "clean"]

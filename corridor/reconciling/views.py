@@ -1,15 +1,12 @@
 """Runs and breaks, of all shards, a page at a time."""
 
-from typing import Any
-
 from sqlalchemy import text
 
 from corridor.app import Corridor
 from corridor.errors import NotFound
 from corridor.paging import Number, Page, Time, paged
+from corridor.plain import Json
 from reconciliation import breaks
-
-Json = dict[str, Any]
 
 _RUN = """
     id as run, started_at, ended_at, is_full as full, status, summary -> 'ledger' -> 'sequence' as ledger,

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -11,13 +10,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from bridge.history import SeenPayment, payments_where
 from corridor.holds import OPEN_SAGAS, open_holds
 from corridor.payouts.refunds import fundings_named_by
+from corridor.plain import Json
 from corridor.settings import Settings
 from ledger import Asset, Kind, format_amount
 from reconciliation.breaks import money
 from reconciliation.explaining import stray
 from reconciliation.findings import BreakKind, Finding, ItemKind
-
-Json = dict[str, Any]
 
 _SAGAS = f"""
     select coalesce(input ->> 'payout', id::text) as payout,

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any
 
 from bridge import BridgeError
 from bridge.history import envelopes_for
@@ -16,6 +15,7 @@ from corridor.payouts.saga import PAYOUT
 from corridor.payouts.terms import PARTNER, partner_state
 from corridor.payouts.views import get_payout
 from corridor.payouts.watching import evidence_of
+from corridor.plain import Json
 from corridor.review.queue import cases_of, summary
 from corridor.saga import SagaView, StepStatus
 from corridor.saga.failures import printable
@@ -24,8 +24,6 @@ from corridor.shards import QUICK_SECONDS
 from corridor.text import typed_id
 from corridor.trail import payments_under, trail_of
 from ledger import format_amount, parse_amount
-
-Json = dict[str, Any]
 
 
 async def show_review(app: Corridor, saga_id: str) -> Json:

@@ -15,11 +15,12 @@ from bridge import BridgeError, NotYet
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, decide, refusal
+from corridor.operators.decisions import Action, decide, refusal
 from corridor.operators.people import Somebody
 from corridor.operators.previews import Preview
 from corridor.operators.rehearsal import rehearse
 from corridor.payouts import resolutions, returns, terms
+from corridor.plain import Json
 from corridor.review.queue import Filter, cases_of, waiting_ids
 from corridor.saga import NotUnderReview, Ruling, SagaView, StepContext, Verdict
 from corridor.saga.states import FOR_A_PERSON

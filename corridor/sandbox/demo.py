@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from corridor.plain import Json
 from corridor.sandbox.anchor_host import AnchorHost
 from corridor.sandbox.home import anchors_home, sandbox_home
-from corridor.sandbox.trial import Json, Sample, run_trial
+from corridor.sandbox.trial import Sample, run_trial
 from corridor.settings import TESTNET
 
 _FUNDING, _ACROSS, _BACK = "treasury>anchor", "treasury>escrow", "escrow>treasury"

@@ -1,19 +1,18 @@
 """Sample payouts in a running system. All that is reported is read back from it, and from Horizon."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ledger
 from corridor.app import Corridor
 from corridor.customers import create_customer, get_customer
 from corridor.payouts.creation import PayoutRequest, create_payout
 from corridor.payouts.views import get_payout
+from corridor.plain import Json
 from corridor.reconciling.job import reconcile
 from corridor.testnet import fund_customer
 from corridor.worker import work
 from ledger import Kind, format_amount, parse_amount
-
-Json = dict[str, Any]
 
 _CUSTOMER = "demo"
 _ACCOUNTS = {"mxn": ("723123456682660854", None), "ngn": ("0000014579", "011")}

@@ -12,9 +12,10 @@ from corridor.company_rows import MERGES, level_copies
 from corridor.customers import customer_name, get_customer
 from corridor.errors import CorridorError, NotFound
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit, commit_everywhere
+from corridor.operators.decisions import Action, commit, commit_everywhere
 from corridor.paging import Page, Uuid, paged
 from corridor.payouts.account_numbers import masked, normalise
+from corridor.plain import Json
 from corridor.screening.marks import account_mark, name_mark
 from corridor.text import one_line, typed_id
 from ledger import parse_amount

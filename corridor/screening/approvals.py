@@ -9,9 +9,10 @@ from sqlalchemy import text
 from corridor.app import Corridor
 from corridor.errors import Conflict, CorridorError, NotAllowed, NotFound
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, second_person_rule
+from corridor.operators.decisions import Action, second_person_rule
 from corridor.operators.people import Role
 from corridor.paging import Page, Time, Uuid, paged
+from corridor.plain import Json
 from corridor.screening.rules import Spending, check_parties, facts_of
 from corridor.text import typed_id
 from ledger import Asset, format_amount

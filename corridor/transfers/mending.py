@@ -6,7 +6,8 @@ from corridor.app import Corridor
 from corridor.customers import get_customer
 from corridor.errors import Conflict
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Action, commit
+from corridor.plain import Json
 from corridor.transfers import entries
 from corridor.transfers.states import State
 from corridor.transfers.views import get_transfer

@@ -16,7 +16,8 @@ from corridor.app import Corridor
 from corridor.company_rows import introduce
 from corridor.identities import source_id
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json
+from corridor.operators.decisions import Action
+from corridor.plain import Json
 from corridor.saga import SagaExists
 from corridor.treasury.saga import TREASURY_MOVE, Move
 from corridor.treasury.views import get_move

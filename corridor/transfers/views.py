@@ -12,6 +12,7 @@ from corridor.customers import customer_name
 from corridor.database.connection import snapshot
 from corridor.errors import NotFound
 from corridor.paging import Page, Time, Uuid, paged
+from corridor.plain import Json
 from corridor.saga import SagaView, Status, StepStatus, view_sagas
 from corridor.saga.views import StepView
 from corridor.screening.waiting import APPROVAL
@@ -24,7 +25,6 @@ from ledger import Asset, format_amount
 if TYPE_CHECKING:
     from corridor.transfers.creation import Started
 
-Json = dict[str, Any]
 
 _SELECT = f"select p.id::text, state, {APPROVAL} as approval from transfers p"
 _CONDITIONS = {

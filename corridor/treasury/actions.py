@@ -13,9 +13,10 @@ from corridor.customers import customer_name, get_customer
 from corridor.errors import CorridorError
 from corridor.identities import source_id
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, Json, refusal
+from corridor.operators.decisions import Action, refusal
 from corridor.operators.previews import Preview
 from corridor.operators.rehearsal import rehearse_start
+from corridor.plain import Json
 from corridor.saga import SagaExists, Status, UnknownSaga
 from corridor.text import one_line, typed_id
 from corridor.treasury import strays

@@ -9,8 +9,9 @@ from corridor.app import Corridor
 from corridor.customers import get_customer
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Json, commit
+from corridor.operators.decisions import commit
 from corridor.operators.previews import Preview
+from corridor.plain import Json
 from corridor.treasury import strays
 from corridor.treasury.placed import OnShard
 from corridor.treasury.views import unbooked_payments

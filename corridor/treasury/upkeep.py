@@ -10,7 +10,8 @@ from bridge.provisioning import is_following
 from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Json, commit
+from corridor.operators.decisions import commit
+from corridor.plain import Json
 from corridor.setting_types import http_url
 from corridor.setup import MOST_ACTIVE_CHANNELS, open_accounts
 from corridor.treasury.placed import OnShard

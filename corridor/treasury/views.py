@@ -1,7 +1,5 @@
 """The treasury as every interface shows it."""
 
-from typing import Any
-
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -10,13 +8,12 @@ from bridge.history import SeenPayment, followed_account, payments_where
 from corridor.app import Corridor
 from corridor.database.connection import snapshot
 from corridor.errors import CorridorError, NotFound
+from corridor.plain import Json
 from corridor.saga import SagaView, view_sagas
 from corridor.text import typed_id
 from corridor.trail import reason_of, trail_of
 from corridor.treasury.saga import TREASURY_MOVE, Move
 from ledger import Kind, format_amount
-
-Json = dict[str, Any]
 
 # One that went through the slot of an open movement is about to be booked by that movement.
 _UNBOOKED = """

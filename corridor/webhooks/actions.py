@@ -12,8 +12,9 @@ from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
 from corridor.operators.copies import spread_users
-from corridor.operators.decisions import Action, Json, commit
+from corridor.operators.decisions import Action, commit
 from corridor.operators.people import Vouched
+from corridor.plain import Json
 from corridor.webhooks.endpoints import among, get_endpoint, save, secret_of, shown
 from corridor.webhooks.feed import filters_of, in_range
 from corridor.webhooks.targets import Targets

@@ -16,7 +16,7 @@ import structlog
 from sqlalchemy.exc import SQLAlchemyError
 
 from corridor.app import Corridor
-from corridor.paging import Json
+from corridor.plain import Json
 from corridor.webhooks.endpoints import fetch_changes, secret_of
 from corridor.webhooks.feed import publish, publish_some
 from corridor.webhooks.posting import Attempt, Poster

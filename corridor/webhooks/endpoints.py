@@ -9,7 +9,7 @@ from sqlalchemy import Row, text
 
 from corridor.app import Corridor
 from corridor.errors import Conflict, NotFound
-from corridor.paging import Json
+from corridor.plain import Json
 from corridor.shards import QUICK_SECONDS
 from corridor.signatures import as_secret
 from corridor.text import typed_id

@@ -8,7 +8,7 @@ from typing import Any
 
 from corridor.app import Corridor
 from corridor.errors import CorridorError, NotFound
-from corridor.paging import Json
+from corridor.plain import Json
 from corridor.text import typed_id
 from ledger.batching import run_alone
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import aiohttp
 import orjson
 
-from corridor.paging import Json
+from corridor.plain import Json
 from corridor.signatures import signed_headers
 from corridor.webhooks.targets import TargetRefused, Targets
 

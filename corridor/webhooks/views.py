@@ -5,7 +5,8 @@ from typing import Literal, get_args
 
 from corridor.app import Corridor
 from corridor.errors import NotFound
-from corridor.paging import Json, Number, Page, Time, paged
+from corridor.paging import Number, Page, Time, paged
+from corridor.plain import Json
 from corridor.text import typed_id
 from corridor.webhooks.endpoints import get_endpoint
 from corridor.webhooks.feed import LATEST, get_event, in_range, publish
