@@ -1,7 +1,8 @@
 """Excel workbooks, a row at a time, so that a far-away cell costs nothing.
 
 openpyxl's streaming interface drops hidden rows' marks, merges, and formulas that have no value.
-Its parser sees them all, so that is used directly. Charts, names and the like are never loaded.
+Its parser sees them all, so that is used directly, though its module is private: hence the narrow pin
+in pyproject.toml. Charts, names and the like are never loaded.
 """
 
 import warnings
@@ -11,11 +12,10 @@ from functools import cache
 from typing import IO, Any
 
 from openpyxl.packaging.manifest import Manifest  # type: ignore[import-untyped]
-from openpyxl.reader.excel import _find_workbook_part  # type: ignore[import-untyped]
 from openpyxl.reader.strings import read_string_table  # type: ignore[import-untyped]
 from openpyxl.reader.workbook import WorkbookParser  # type: ignore[import-untyped]
 from openpyxl.styles import numbers, stylesheet  # type: ignore[import-untyped]
-from openpyxl.worksheet._reader import FORMULA_TAG, ROW_TAG, WorkSheetParser  # type: ignore[import-untyped]
+from openpyxl.worksheet._reader import WorkSheetParser  # type: ignore[import-untyped]
 from openpyxl.worksheet.cell_range import CellRange  # type: ignore[import-untyped]
 from openpyxl.xml import constants, functions  # type: ignore[import-untyped]
 
@@ -35,7 +35,10 @@ from corridor.batches.sheets import (
 )
 from corridor.errors import TooLarge
 
-_TEXT_TAG, _MERGE_TAG = (f"{{{constants.SHEET_MAIN_NS}}}{name}" for name in ("si", "mergeCell"))
+_ROW_TAG, _FORMULA_TAG, _TEXT_TAG, _MERGE_TAG = (
+    f"{{{constants.SHEET_MAIN_NS}}}{name}" for name in ("row", "f", "si", "mergeCell")
+)
+_WORKBOOK_TYPES = (constants.XLSX, constants.XLSM, constants.XLTX, constants.XLTM)
 # The library's copy of the accounting format lacks the semicolons between its sections.
 _BUILT_IN_FORMATS = numbers.BUILTIN_FORMATS | {44: numbers.BUILTIN_FORMATS[44].replace(")_(", ");_(")}
 
@@ -45,7 +48,7 @@ warnings.filterwarnings("ignore", module="openpyxl")  # Of what would be lost if
 class _Parser(WorkSheetParser):  # type: ignore[misc]
     def parse_cell(self, element: Any) -> dict[str, Any]:
         cell: dict[str, Any] = super().parse_cell(element)
-        if cell["value"] is None and cell["data_type"] != "str" and element.find(FORMULA_TAG) is not None:
+        if cell["value"] is None and cell["data_type"] != "str" and element.find(_FORMULA_TAG) is not None:
             cell["value"] = InDoubt(
                 "it is a formula whose value was not saved: open the file in a spreadsheet and save it again"
             )
@@ -56,41 +59,50 @@ def workbook_sheets(content: bytes) -> list[Sheet]:
     with _refusing_damage():
         archive = Archive(content)
         manifest = Manifest.from_tree(functions.fromstring(archive.read(constants.ARC_CONTENT_TYPES)))
-        index = WorkbookParser(archive, _find_workbook_part(manifest).PartName[1:], keep_links=False)
+        listed = (each.PartName[1:] for each in manifest.Override if each.ContentType in _WORKBOOK_TYPES)
+        index = WorkbookParser(archive, next(listed, constants.ARC_WORKBOOK), keep_links=False)
         index.parse()
         sources = [
-            (each, archive.open(link.target, record=ROW_TAG))
+            (each, archive.open(link.target, record=_ROW_TAG))
             for each, link in index.find_sheets()
             if "chartsheet" not in link.Type
         ]
-        stylesheet.apply_stylesheet(archive, index.wb)
+        styles = _styles(archive)
         shared = manifest.find(constants.SHARED_STRINGS)
         texts = read_string_table(archive.open(shared.PartName[1:], record=_TEXT_TAG)) if shared else []
     sheets = []
     for each, source in sources:
         merges: list[Merge] = []
-        lines = _lines(source, index.wb, texts, merges)
+        lines = _lines(source, styles, texts, merges)
         sheets.append(Sheet(lines, each.name, each.state != "visible", merges=merges))
     return sheets
 
 
-def _lines(source: IO[bytes], book: Any, texts: list[str], merges: list[Merge]) -> Iterator[Line]:
+def _styles(archive: Archive) -> Any:
+    try:
+        content = archive.read(constants.ARC_STYLE)
+    except KeyError:  # A workbook need not have any.
+        return stylesheet.Stylesheet()
+    return stylesheet.Stylesheet.from_tree(functions.fromstring(content))
+
+
+def _lines(source: IO[bytes], styles: Any, texts: list[str], merges: list[Merge]) -> Iterator[Line]:
+    formats = _BUILT_IN_FORMATS | styles.custom_formats
+
     @cache
     def look_of(style_id: int) -> tuple[str, bool]:
-        style = book._cell_styles[style_id]
-        if (custom := style.numFmtId - numbers.BUILTIN_FORMATS_MAX_SIZE) >= 0:
-            number_format = book._number_formats[custom]
-        else:
-            number_format = _BUILT_IN_FORMATS.get(style.numFmtId, "General")
-        return number_format, bool(style_id and book._fonts[style.fontId].strike)
+        if not (style_id or styles.cell_styles):
+            return "General", False
+        style = styles.cellXfs.xf[style_id]
+        return formats.get(style.numFmtId, "General"), bool(style_id and styles.fonts[style.fontId].strike)
 
     with _refusing_damage(), source:
-        parser = _Parser(source, texts, data_only=True, date_formats=book._date_formats)
+        parser = _Parser(source, texts, data_only=True, date_formats=styles.date_formats)
         for _, element in functions.iterparse(source):
             if element.tag == _MERGE_TAG:
                 left, top, right, bottom = CellRange(element.get("ref")).bounds
                 merges.append(Merge(range(top, bottom + 1), range(left - 1, right)))
-            if element.tag != ROW_TAG:
+            if element.tag != _ROW_TAG:
                 continue
             number, found = parser.parse_row(element)
             element.clear()

@@ -79,6 +79,7 @@ SAME = {
         2,
     ),
     "shared text": (with_shared_text("<r><t>José </t></r><r><t>Muñoz</t></r>"), 2),
+    "no styles": (rewritten(sheet_with(), lambda xml: b"<styleSheet/>", "styles.xml"), 2),
     "wrong dimension": (rewritten(sheet_with(), lambda xml: xml.replace(b'"A1:G3"', b'"A1:B2"')), 2),
 }
 
