@@ -11,6 +11,7 @@ from sqlalchemy.exc import IntegrityError
 
 import ledger
 from corridor.app import Corridor
+from corridor.company_rows import MERGES, level_copies, time_of_change
 from corridor.errors import CorridorError
 from corridor.operators.audit import Decision
 from corridor.operators.copies import spread_users
@@ -18,6 +19,7 @@ from corridor.operators.once import once
 from corridor.operators.people import Role, Somebody, sign_in, via_of
 from corridor.operators.previews import Preview
 from corridor.plain import Json
+from corridor.shards import ShardDown
 from corridor.text import one_line
 from ledger.batching import Write, write_all
 
@@ -139,8 +141,16 @@ async def commit(app: Corridor, *writes: Write, entries: Sequence[ledger.Entry] 
 async def commit_everywhere(app: Corridor, change: Write, line: Write) -> None:
     """For what every shard keeps a copy of. It is recorded once, where it was decided."""
     await commit(app, change, line)
-    if len(app.shards.all) > 1:
-        await app.shards.everywhere(lambda shard: commit(shard, change))
+    if missed := await level_copies(app):
+        raise ShardDown(*missed, then=": it is done on the others, which will pass it on when that is back")
+
+
+async def replace_everywhere(app: Corridor, table: str, row: Json, line: Write) -> None:
+    """For a table in which the row with the later `changed_at` wins."""
+    await level_copies(app, table)
+    async with app.database.connect() as connection:
+        now = await time_of_change(connection, table)
+    await commit_everywhere(app, Write(MERGES[table], row | {"changed_at": now}), line)
 
 
 def refusal(error: IntegrityError) -> CorridorError:

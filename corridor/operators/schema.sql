@@ -57,6 +57,26 @@ for each statement execute function refuse_change();
 create trigger as_proposed before update of created_at, action, arguments, summary, shown, reason, proposer
 on proposals for each statement execute function refuse_change();
 
+-- The latest pause or resumption of each route. Every shard has a copy. A resumption keeps its row, so that
+-- an older copy cannot bring the pause back.
+create table pause_decisions (
+    route text primary key,  -- or * for all sending
+    changed_at timestamptz not null,
+    paused boolean not null,
+    reason text not null
+);
+
+-- `pauses` has those that are in force.
+create function pauses_follow() returns trigger language plpgsql as $$
+begin
+    delete from pauses where route = new.route;
+    insert into pauses (route, paused_at, reason) select new.route, new.changed_at, new.reason where new.paused;
+    return null;
+end $$;
+
+create trigger pauses_follow after insert or update on pause_decisions
+for each row execute function pauses_follow();
+
 -- The first answer to each decision that came with an idempotency key.
 create table answered_requests (
     key text collate "C" primary key,

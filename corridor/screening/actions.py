@@ -8,11 +8,11 @@ import orjson
 from sqlalchemy import text
 
 from corridor.app import Corridor
-from corridor.company_rows import MERGES, level_copies
+from corridor.company_rows import level_copies
 from corridor.customers import customer_name, get_customer
 from corridor.errors import CorridorError, NotFound
 from corridor.operators.audit import Decision
-from corridor.operators.decisions import Action, commit, commit_everywhere
+from corridor.operators.decisions import Action, commit, replace_everywhere
 from corridor.paging import Page, Uuid, paged
 from corridor.payouts.account_numbers import masked, normalise
 from corridor.plain import Json
@@ -135,7 +135,7 @@ class Allow(Action):
 
     async def prepare(self, app: Corridor) -> Self:
         entry = typed_id(self.id, "the id of an entry of the deny list")
-        await level_copies(app)
+        await level_copies(app, "deny_list")
         if not await _denied(app, "=", entry, 1):
             raise NotFound(f"the deny list has no entry {entry}")
         return replace(self, id=entry)
@@ -152,14 +152,13 @@ async def list_denied(app: Corridor, *, limit: int = 100, cursor: str | None = N
     async def read(shard: Corridor, last: Json | None, count: int) -> list[Json]:
         return await _denied(shard, ">", last["id"] if last else "0" * 32, count)
 
-    await level_copies(app)
+    await level_copies(app, "deny_list")
     return await paged(app, read, key={"id": Uuid}, limit=limit, cursor=cursor, only=app.shards.any_from(app))
 
 
 async def _change(app: Corridor, entry: str, details: str | None, decision: Decision) -> None:
-    now = await app.engine.now()
-    row = {"id": entry, "created_at": now, "changed_at": now, "details": details}
-    await commit_everywhere(app, Write(MERGES["deny_list"], row), decision.line(entry))
+    row = {"id": entry, "created_at": await app.engine.now(), "details": details}
+    await replace_everywhere(app, "deny_list", row, decision.line(entry))
 
 
 async def _denied(shard: Corridor, comparison: str, entry: str, count: int) -> list[Json]:

@@ -16,12 +16,13 @@ import structlog
 from sqlalchemy.exc import SQLAlchemyError
 
 from corridor.app import Corridor
+from corridor.company_rows import level_copies
 from corridor.plain import Json
-from corridor.webhooks.endpoints import fetch_changes, secret_of
+from corridor.webhooks.endpoints import secret_of
 from corridor.webhooks.feed import publish, publish_some
 from corridor.webhooks.posting import Attempt, Poster
 from corridor.webhooks.targets import Targets
-from corridor.webhooks.upkeep import keep_up
+from corridor.webhooks.upkeep import keep_pruning
 from ledger.batching import run_alone
 
 log = structlog.get_logger()
@@ -43,13 +44,13 @@ _GIVE_BACK = """
 async def keep_delivering(shard: Corridor) -> None:
     """Until cancelled."""
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(keep_up(shard))
+        tasks.create_task(keep_pruning(shard))
         await Courier(shard, rest_seconds=_REST_SECONDS).run(until_idle=False)
 
 
 async def deliver_those_due(shard: Corridor) -> None:
     """An endpoint is left for later once all its places have failed, however long its backlog."""
-    await fetch_changes(shard)
+    await level_copies(shard, "webhook_endpoints")
     await publish(shard)
     await Courier(shard, rest_seconds=math.inf).run(until_idle=True)
 

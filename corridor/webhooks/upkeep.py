@@ -1,20 +1,16 @@
-"""What a worker does now and then: fetch changes to endpoints, and keep the delivery log bounded."""
+"""Keeping the delivery log bounded. Events themselves are kept for ever."""
 
 import asyncio
-from itertools import count
 
 import structlog
 from sqlalchemy.exc import SQLAlchemyError
 
 from corridor.app import Corridor
-from corridor.shards import ShardDown
-from corridor.webhooks.endpoints import fetch_changes
 from ledger.batching import run_alone
 
 log = structlog.get_logger()
 
-_PAUSE_SECONDS = 5
-_PRUNE_EVERY = 60  # Pauses.
+_PAUSE_SECONDS = 300
 _AT_ONCE = 2000
 
 # All of a deleted endpoint's, and the others once they have long been over.
@@ -32,14 +28,12 @@ _PRUNE = f"""
 """
 
 
-async def keep_up(shard: Corridor) -> None:
-    for turn in count(1):
+async def keep_pruning(shard: Corridor) -> None:
+    while True:
         try:
-            await fetch_changes(shard)
-            if turn % _PRUNE_EVERY == 0:
-                await prune(shard)
-        except (SQLAlchemyError, ShardDown) as error:
-            log.warning("could not keep webhooks up", error=type(error).__name__)
+            await prune(shard)
+        except SQLAlchemyError as error:
+            log.warning("could not prune the delivery log", error=type(error).__name__)
         await asyncio.sleep(_PAUSE_SECONDS)
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from corridor.company_rows import level_copies
 from corridor.errors import CorridorError, NotAllowed
 from corridor.operators.approvals import approve, list_proposals
 from corridor.operators.audit import audit_page
@@ -46,15 +47,41 @@ async def test_with_the_first_shard_down_people_sign_in_and_decide_on_the_second
             assert (await browser.get(path)).status == status
         with pytest.raises(ShardDown):
             await approve(sharded.app, CHECKER, 1)
-        with pytest.raises(ShardDown, match="do it again"):
+        with pytest.raises(ShardDown, match="done on the others"):
             await sharded.decide(Pause(), MAKER)
 
-    assert (await list_pauses(sharded.app))[0]["missing_shards"] == [0]
-    await sharded.decide(Pause(), MAKER)
-    assert "missing_shards" not in (await list_pauses(sharded.app))[0]
+    assert [each["route"] for each in await list_pauses(sharded.app)] == ["*"]
     assert (await sharded.decide(Resume(), MAKER))["paused"] == []
-    actions = [each["action"] for each in (await audit_page(sharded.app, limit=4)).data]
-    assert actions == ["sending.resume", "sending.pause", "sending.pause", "review.resolve"]
+    actions = [each["action"] for each in (await audit_page(sharded.app, limit=3)).data]
+    assert actions == ["sending.resume", "sending.pause", "review.resolve"]
+
+
+async def test_a_shard_that_missed_a_pause_or_its_lifting_obeys_it_from_the_moment_it_is_back(sharded):
+    async def decide_without_the_second(action):
+        async with sharded.shard_down(1):
+            with pytest.raises(ShardDown, match="done on the others"):
+                await sharded.decide(action)
+
+    first, second = [await sharded.create(customer="globex") for _ in range(2)]
+    await decide_without_the_second(Pause())
+    for each in (first, second):
+        await sharded.run(each, wait=False)
+        assert (await sharded.payout(each))["waiting_for"] == "a person to resume all sending"
+    assert await sharded.sql("select route from pauses", shard=1) == []
+    await level_copies(sharded.app)
+    assert await sharded.sql("select route from pauses", shard=1) == [("*",)]
+
+    # As if the pause had been decided on a shard whose clock is ahead.
+    await sharded.sql("update pause_decisions set changed_at = changed_at + interval '1 hour'", shard=1)
+    await level_copies(sharded.app)
+    await decide_without_the_second(Resume())
+    await sharded.app.shards.all[1].engine.signal(first)
+    assert (await sharded.finish(first))["outcome"] == "delivered"
+    await level_copies(sharded.app)
+    assert await sharded.sql("select wake_at <= now() from sagas where id = :id", 1, id=second) == [(True,)]
+    assert [await sharded.sql("select route from pauses", shard) for shard in (0, 1)] == [[], []]
+    async with sharded.shard_down(0):
+        assert (await sharded.finish(second))["outcome"] == "delivered"
 
 
 async def test_a_shard_that_missed_changes_to_people_gets_them_before_it_lets_anybody_in(sharded):
