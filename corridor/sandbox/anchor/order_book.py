@@ -3,8 +3,8 @@
 import json
 import sqlite3
 import time
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS orders (
@@ -56,8 +56,7 @@ CREATE TABLE IF NOT EXISTS deliveries (
 """
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(NamedTuple):
     id: str
     anchor: str
     client: str
@@ -98,7 +97,7 @@ class Delivery:
     sender: str | None = None
 
 
-_INSERT = f"INSERT INTO orders VALUES ({', '.join('?' * len(fields(Order)))})"
+_INSERT = f"INSERT INTO orders VALUES ({', '.join('?' * len(Order._fields))})"
 
 
 class OrderBook:
@@ -110,12 +109,12 @@ class OrderBook:
         database.executescript(_SCHEMA)
 
     def add(self, order: Order) -> None:
-        self._database.execute(_INSERT, list(vars(order).values()))
+        self._database.execute(_INSERT, order)
 
     def update(self, order: Order, **changes: Any) -> Order:
         assignments = ", ".join(f"{column} = :{column}" for column in changes)
         self._database.execute(f"UPDATE orders SET {assignments} WHERE id = :id", {"id": order.id, **changes})
-        return Order(**vars(order) | changes)
+        return order._replace(**changes)
 
     def find(self, column: str, value: str) -> Order | None:
         return next(iter(self._select(f"{column} = ?", value)), None)
@@ -170,4 +169,4 @@ class OrderBook:
         rows = self._database.execute(
             f"SELECT * FROM orders WHERE anchor = ? AND {condition}", (self._anchor, *values)
         )
-        return [Order(*row) for row in rows]
+        return list(map(Order._make, rows))

@@ -6,7 +6,6 @@ import sqlite3
 import time
 import uuid
 from base64 import b64encode
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -84,8 +83,8 @@ class Orders:
         with self._database:
             if quote_id:
                 quote = self.quotes.use(client, quote_id, amount)
-                order = replace(
-                    order, quote_id=quote.id, expires_at=quote.expires_at, fee=FEE, amount_out=quote.buy
+                order = order._replace(
+                    quote_id=quote.id, expires_at=quote.expires_at, fee=FEE, amount_out=quote.buy
                 )
             self.book.add(order)
             if not self.in_use.is_set():

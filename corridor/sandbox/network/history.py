@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import orjson
@@ -92,7 +92,7 @@ class History:
     def store(self, ledger: Ledger, applied: list[Applied], changed: Mapping[str, Account | None]) -> None:
         created_at = format_time(ledger.close_time)
         with self._database:
-            self._insert("ledgers", *astuple(ledger))
+            self._insert("ledgers", *ledger)
             for account_id, account in changed.items():
                 self._store_account(account_id, account)
             for each in applied:
@@ -115,14 +115,14 @@ class History:
 
     def ledger(self, sequence: int) -> Ledger | None:
         row = self._database.execute("SELECT * FROM ledgers WHERE sequence = ?", (sequence,)).fetchone()
-        return Ledger(**row) if row else None
+        return Ledger(*row) if row else None
 
     def ledgers(self, page: Page) -> list[Ledger]:
         rows = self._database.execute(
             f"SELECT * FROM ledgers WHERE sequence > ? AND sequence <= ? ORDER BY 1 {page.order} LIMIT ?",
             (page.after // LEDGER_STEP, (page.before - 1) // LEDGER_STEP, page.limit),
         )
-        return [Ledger(**row) for row in rows]
+        return [Ledger(*row) for row in rows]
 
     def transaction(self, inner_or_outer_hash: str) -> Included | None:
         row = self._database.execute(

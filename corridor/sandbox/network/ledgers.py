@@ -1,6 +1,5 @@
 """Closed ledgers, each chained to the one before by the hash of a real header."""
 
-from dataclasses import dataclass
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -30,8 +29,7 @@ class Applied(NamedTuple):
     result_xdr: bytes
 
 
-@dataclass(frozen=True)
-class Ledger:
+class Ledger(NamedTuple):
     sequence: int
     close_time: int
     previous_hash: bytes
