@@ -1,12 +1,11 @@
 """Something that is read once for all who are waiting, and then kept."""
 
 import math
-import sys
 import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
-from ledger.batching import Batcher
+from ledger.batching import shared
 
 Value = TypeVar("Value")
 
@@ -19,7 +18,7 @@ class Cached(Generic[Value]):
         self._seconds = seconds
         self._value: Value | None = None
         self._until = 0.0
-        self._readings: Batcher[None, Value] = Batcher(self._read_for_all, most=sys.maxsize)
+        self._readings = shared(self._read_for_all)
         self.close = self._readings.close
 
     async def get(self) -> Value:
@@ -32,8 +31,8 @@ class Cached(Generic[Value]):
         if self._value is stale:
             self._value = None
 
-    async def _read_for_all(self, callers: list[None]) -> list[Value]:
+    async def _read_for_all(self, callers: list[None]) -> Value:
         if self._value is None or time.monotonic() >= self._until:
             self._value = await self._read()
             self._until = time.monotonic() + self._seconds
-        return [self._value] * len(callers)
+        return self._value

@@ -50,8 +50,8 @@ class _Customer(Model):
     id: Id | None = None
     status: str = "NEEDS_INFO"
     message: Prose = "no reason given"
-    fields: Form = Field({})
-    provided_fields: Form = Field({})
+    fields: Form = Field(default_factory=dict)
+    provided_fields: Form = Field(default_factory=dict)
 
     def required(self) -> set[str]:
         return {name for name, asked in self.fields.items() if not asked.optional}

@@ -202,7 +202,7 @@ class Sep6Anchor(StandardAnchor[_Info]):
         )
 
     async def _update_people(self, found: Transaction, request: OrderRequest, owner: Member | None) -> None:
-        demanded = list(found.required_customer_info_updates)
+        demanded = list(found.required_customer_info_updates or ())
         await self._customers.register(
             replace(self._party(request, owner), order_id=found.id, demanded=demanded)
         )

@@ -40,6 +40,9 @@ class _Refunds(Model):
     payments: list[_Refund] = Field([])
 
 
+_NO_REFUNDS = _Refunds()
+
+
 class Transaction(Model):
     id: Id
     status: Word
@@ -59,13 +62,14 @@ class Transaction(Model):
     memo: str | None = Field(None, validation_alias=AliasChoices("stellar_memo", "withdraw_memo"))
     user_action_required_by: Moment | None = None
     refunded: bool = False
-    refunds: _Refunds = _Refunds()
+    # None where it is absent, as in nearly every poll: pydantic would copy any other default each time.
+    refunds: _Refunds | None = None
     # Polaris can send this as JSON inside a string, and the Anchor Platform as a list.
-    required_info_updates: TransactionForm | Json[TransactionForm] | Names = TransactionForm()
-    required_customer_info_updates: Names | Form = Field([])
+    required_info_updates: TransactionForm | Json[TransactionForm] | Names | None = None
+    required_customer_info_updates: Names | Form | None = None
 
     def fields_to_update(self) -> Form:
-        asked = self.required_info_updates
+        asked = self.required_info_updates or []
         return dict.fromkeys(asked, Asked()) if isinstance(asked, list) else asked.transaction
 
     def as_order(self, stages: Mapping[str, Stage]) -> Order:
@@ -77,7 +81,7 @@ class Transaction(Model):
             if awaits_funds:
                 raise
             instructions = None
-        refunds = self.refunds
+        refunds = self.refunds or _NO_REFUNDS
         on_stellar = [each for each in refunds.payments if each.id and each.id_type == "stellar"]
         amounts = [each.amount for each in on_stellar if each.amount is not None]
         return Order(

@@ -51,7 +51,7 @@ class Asked(Model):
 
     type: str = "string"
     optional: bool = False
-    choices: list[Any] = []
+    choices: list[Any] = Field(default_factory=list)
     status: str | None = None
 
 

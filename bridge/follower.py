@@ -4,7 +4,6 @@ Horizon cannot search by memo, so this table is how we ask whether a reference h
 """
 
 import asyncio
-import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from bridge.horizon import Horizon, PaymentPage
 from bridge.movement import tag_of
 from bridge.records import LedgerHeader, Payment, TransactionRecord
 from bridge.restores import RestoreWatch
-from ledger.batching import Batcher, query
+from ledger.batching import query, shared
 
 log = structlog.get_logger()
 
@@ -87,8 +86,8 @@ class Follower:
         self._restores = RestoreWatch(database, horizon, envelope_seconds)
         self._head: Head | None = None
         self._waiting = 0
-        self._readings: Batcher[bool, Head] = Batcher(self._read_for_all, most=sys.maxsize)
-        self._waits: Batcher[int, Head] = Batcher(self._wait_for_all, most=sys.maxsize)
+        self._readings = shared(self._read_for_all)
+        self._waits = shared(self._wait_for_all)
 
     async def catch_up(self, *, before_sending: bool = False) -> Head:
         """Read to Horizon's head. Callers share a reading only if it began after they asked."""
@@ -147,7 +146,7 @@ class Follower:
         await self._waits.close()
         await self._readings.close()
 
-    async def _wait_for_all(self, seen: list[int]) -> list[Head]:
+    async def _wait_for_all(self, seen: list[int]) -> Head:
         give_up_at = time.monotonic() + _STALL_SECONDS
         while self._head is None or self._head.ledger <= min(seen):
             polls = min(max(self._waiting / _WAITING_PER_POLL, 1), _MOST_POLLS)
@@ -156,9 +155,9 @@ class Follower:
                 await self.catch_up()
             elif time.monotonic() > give_up_at:
                 raise Unavailable(f"{self._horizon.name} has shown no new ledger for {_STALL_SECONDS} s")
-        return [self._head] * len(seen)
+        return self._head
 
-    async def _read_for_all(self, before_sending: list[bool]) -> list[Head]:
+    async def _read_for_all(self, before_sending: list[bool]) -> Head:
         position = await self._position()
         # The ledger first and the payments after, so that the payments reach at least that far.
         latest = await self._horizon.latest_ledger()
@@ -172,7 +171,7 @@ class Follower:
             await connection.execute(text(READ_THROUGH), vars(latest))
             unexplained = await connection.scalar(text(_UNEXPLAINED))
         self._head = Head(latest.sequence, latest.closed_at, unexplained)
-        return [self._head] * len(before_sending)
+        return self._head
 
     async def read_feeds(self) -> None:
         """Store the payments that Horizon has, whether or not they continue ours. Only for a repair."""

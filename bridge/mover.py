@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
@@ -20,7 +19,7 @@ from bridge.movement import Fence, Landing, Movement
 from bridge.signing import Signer
 from bridge.slots import Sighting, Slots
 from ledger import Kind
-from ledger.batching import Batcher
+from ledger.batching import Batcher, shared
 
 _LINE_SECONDS = 120
 _RECOUNT_SECONDS = 5
@@ -56,11 +55,7 @@ class Bridge:
         )
         self.builder = Builder(horizon.network_passphrase, signer, max_fee)
         self.channels = Channels(database, horizon, self.follower, self.builder, bookkeeper)
-
-        async def going_fee(callers: list[None]) -> list[int]:
-            return [await horizon.going_fee()] * len(callers)
-
-        fees = Batcher(going_fee, most=sys.maxsize)
+        fees: Batcher[None, int] = shared(lambda _: horizon.going_fee())
         self._tools = Tools(horizon, self.follower, Slots(database), self.builder, envelope_seconds, fees)
         self.outstanding = self._tools.slots.outstanding
         self._addresses = {kind: address for address, kind in self.accounts.items()}

@@ -17,6 +17,8 @@ log = structlog.get_logger()
 Answer = TypeVar("Answer")
 
 _MOST_CALLS = 750  # A worker takes on 2,000 new sagas at a time.
+# A call is several requests. With all of a backlog's under way at once, each would be too slow to finish.
+_AT_ONCE = 64
 _FAILURES_TO_PAUSE = 5
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 60
 _CALL_SECONDS = 120
@@ -26,12 +28,16 @@ _WEIGHT_OF_LATEST = 0.1  # In the moving average of its time to answer.
 class Busy(Unavailable):
     """Our own line for the anchor is full. It says nothing against the anchor."""
 
+    def __init__(self, anchor_name: str) -> None:
+        super().__init__(f"a turn at {anchor_name}")
+
 
 class AnchorGate:
     def __init__(self, name: str, anchor: Anchor) -> None:
         self.name = name
         self.anchor = anchor
-        self._calls = 0
+        self._calls = 0  # Under way or in line.
+        self._turns = asyncio.Semaphore(_AT_ONCE)
         self._failing: set[object] = set()  # What it has failed on since it last answered.
         self._paused_until = 0.0
         self._next_pause = _FIRST_PAUSE_SECONDS
@@ -58,26 +64,25 @@ class AnchorGate:
         seconds: float = _CALL_SECONDS,
         waits_its_turn: bool = True,
     ) -> Answer:
-        """Failures `about` one payout count once, so that one bad order cannot pause the anchor."""
-        if time.monotonic() < self._paused_until:
-            raise Unavailable(f"{self.name} is paused, after failing again and again")
-        if waits_its_turn and self._calls >= _MOST_CALLS:
-            raise Busy(f"a turn at {self.name}")
+        """Waits up to `seconds` for its turn, and as long again for the answer.
+
+        Failures `about` one payout count once, so that one bad order cannot pause the anchor.
+        """
+        self._require_not_paused()
+        if not waits_its_turn:
+            return await self._counted(call, about, seconds)
+        if self._calls >= _MOST_CALLS:
+            raise Busy(self.name)
         self._calls += 1
-        asked_at = time.monotonic()
         try:
-            answer = await self.insist(call, seconds=seconds)
-        except Unavailable:
-            self._failed(about)
-            raise
-        except AnchorError:
-            self._answered(asked_at)
-            raise
+            await self._take_a_turn(seconds)
+            try:
+                self._require_not_paused()
+                return await self._counted(call, about, seconds)
+            finally:
+                self._turns.release()
         finally:
             self._calls -= 1
-        if answer is not None:  # That it has no quote may be known without asking it.
-            self._answered(asked_at)
-        return answer
 
     async def insist(
         self, call: Callable[[Anchor], Awaitable[Answer]], *, seconds: float = _CALL_SECONDS
@@ -93,6 +98,33 @@ class AnchorGate:
         except Exception as error:
             # An adapter's fault proves nothing about the order. Its message may quote a secret.
             raise Unavailable(f"the client of {self.name} failed with {type(error).__name__}") from error
+
+    def _require_not_paused(self) -> None:
+        if time.monotonic() < self._paused_until:
+            raise Unavailable(f"{self.name} is paused, after failing again and again")
+
+    async def _take_a_turn(self, seconds: float) -> None:
+        try:
+            async with asyncio.timeout(seconds if self._turns.locked() else None):
+                await self._turns.acquire()
+        except TimeoutError:
+            raise Busy(self.name) from None
+
+    async def _counted(
+        self, call: Callable[[Anchor], Awaitable[Answer]], about: str | None, seconds: float
+    ) -> Answer:
+        asked_at = time.monotonic()
+        try:
+            answer = await self.insist(call, seconds=seconds)
+        except Unavailable:
+            self._failed(about)
+            raise
+        except AnchorError:
+            self._answered(asked_at)
+            raise
+        if answer is not None:  # That it has no quote may be known without asking it.
+            self._answered(asked_at)
+        return answer
 
     def _count(self, result: str) -> None:
         self.results[result] += 1

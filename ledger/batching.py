@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import sys
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -134,3 +135,12 @@ class Batcher(Generic[Item, Result]):
                 future.set_exception(result)
             else:
                 future.set_result(result)
+
+
+def shared(read: Callable[[list[Item]], Awaitable[Result]]) -> Batcher[Item, Result]:
+    """One reading answers all who are waiting, however many. It is told what each of them asked."""
+
+    async def flush(asked: list[Item]) -> list[Result]:
+        return [await read(asked)] * len(asked)
+
+    return Batcher(flush, most=sys.maxsize)

@@ -1,6 +1,5 @@
 """The database's time, which every process shares, whatever its own clock says."""
 
-import sys
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,7 +7,7 @@ from datetime import UTC, datetime
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from ledger.batching import Batcher, query
+from ledger.batching import query, shared
 
 _TRUSTED_SECONDS = 30
 
@@ -20,7 +19,7 @@ class Clock:
         self._database = database.execution_options(isolation_level="AUTOCOMMIT")
         self._offset = 0.0
         self._read_at: float | None = None
-        self._readings = Batcher(self._read, most=sys.maxsize)
+        self._readings = shared(self._read)
         self.close = self._readings.close
 
     async def now(self) -> datetime:
@@ -42,7 +41,6 @@ class Clock:
         self._offset = seconds - self._read_at
         return self._offset
 
-    async def _read(self, waiting: list[None]) -> list[None]:
+    async def _read(self, callers: list[None]) -> None:
         async with self._database.connect() as connection:
             self.set(await query(connection, "select extract(epoch from clock_timestamp())::text"))
-        return waiting

@@ -135,7 +135,7 @@ async def _start(
     writes = [Write(_INSERT, row), counted(spending, facts, screened=screened)]
     if needs_approval:
         writes.append(approval_asked(spending, needs_approval, requester))
-    agreed = vars(terms) | {"key": payout.key, "day": facts.today, "needs_approval": needs_approval}
+    agreed = terms._asdict() | {"key": payout.key, "day": facts.today, "needs_approval": needs_approval}
     try:
         await shard.engine.start(
             PAYOUT,

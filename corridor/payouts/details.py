@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import orjson
 
@@ -12,9 +11,6 @@ from corridor.errors import CorridorError
 from corridor.lookups import Lookups
 from corridor.payouts.sealing import Seal
 from corridor.text import one_line
-
-if TYPE_CHECKING:
-    pass
 
 MOST_FIELDS = 50
 MOST_FILE_TEXT = 20_000_000

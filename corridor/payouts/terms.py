@@ -1,7 +1,7 @@
 """What was agreed when a payout was created. Later changes to its route do not touch it."""
 
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from anchors import Method
 from corridor.saga import SagaView, StepContext
@@ -15,8 +15,7 @@ PayoutStep: TypeAlias = StepContext["Corridor"]
 PARTNER = "partner.payout"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Terms:
+class Terms(NamedTuple):
     """The saga's input, beside its `key`, its `day` and `needs_approval`. Nothing about the recipient."""
 
     reference: str
@@ -38,15 +37,13 @@ class Terms:
     return_seconds: float
 
     @classmethod
-    def of(cls, saga: PayoutStep | SagaView) -> Self:
+    def of(cls, saga: PayoutStep | SagaView) -> "Terms":
         return cls.read(saga.input, partner_state(saga).get("anchor"))
 
     @classmethod
-    def read(cls, stored: dict[str, Any], anchor: str | None = None) -> Self:
-        values = {name: stored[name] for name in _FIELDS}
-        values |= {"asset": Asset(stored["asset"]), "method": Method(stored["method"])}
-        values["anchor"] = anchor or stored["anchor"]
-        return cls(**values)
+    def read(cls, stored: dict[str, Any], anchor: str | None = None) -> "Terms":
+        typed = {"asset": Asset(stored["asset"]), "method": Method(stored["method"])}
+        return cls._make(_in_order(stored | typed | {"anchor": anchor or stored["anchor"]}))
 
     @property
     def total(self) -> int:
@@ -58,7 +55,7 @@ class Terms:
         return Account(kind, self.asset, owners.get(kind, ""))
 
 
-_FIELDS = [each.name for each in fields(Terms)]
+_in_order = itemgetter(*Terms._fields)
 
 
 def partner_state(saga: PayoutStep | SagaView) -> dict[str, Any]:
