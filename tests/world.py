@@ -28,6 +28,7 @@ from corridor.treasury.views import get_move
 from corridor.worker import work
 from ledger import XLM, Account, Kind, format_amount, parse_amount
 from tests.corridor.sandbox.client import Client
+from tests.forked import can_fork, run_forked
 from tests.proxy import Proxy
 from tests.waiting import until
 
@@ -46,11 +47,15 @@ class Ran(NamedTuple):
         return json.loads(self.out)
 
 
+def _environment(settings):
+    return os.environ | {f"CORRIDOR_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 async def spawn(*arguments, **settings):
-    variables = {f"CORRIDOR_{name.upper()}": str(value) for name, value in settings.items()}
+    """Start the command as a shell would. `cli` takes a second less."""
     pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
     return await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "corridor", *arguments, env=os.environ | variables, **pipes
+        sys.executable, "-m", "corridor", *arguments, env=_environment(settings), **pipes
     )
 
 
@@ -64,6 +69,8 @@ async def finish(process):
 
 
 async def cli(*arguments, **settings):
+    if can_fork():
+        return Ran(*await run_forked(arguments, _environment(settings)))
     return await finish(await spawn(*arguments, **settings))
 
 
