@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from bridge import BridgeError
 from corridor.app import Corridor
-from corridor.errors import CorridorError, NotAllowed, NotFound
+from corridor.errors import CorridorError, NotAllowed, NotFound, TryLater
 from corridor.explaining import explain
 from corridor.operators import users
 from corridor.operators.audit import Decision
@@ -129,14 +129,18 @@ async def approve(
         await write_all(connection, [approved.line(f"proposal {proposal_id}")])
     try:
         result = await action.carry_out(app, decision)
-    except (CorridorError, LedgerError):  # Nothing was done, unless by an earlier approval.
+    except TryLater:
         await _set_status(app, proposal_id, proposal.status, person)
+        raise
+    except (CorridorError, LedgerError):
+        await _set_status(app, proposal_id, await _after_refusal(app, proposal), person)
         raise
     except BridgeError:  # The network may also fail it halfway. Then it is for approving again.
         if not await _has_begun(app, proposal):
             await _set_status(app, proposal_id, proposal.status, person)
         raise
-    await _set_status(app, proposal_id, proposal.status if all_was_refused(result) else "done", person)
+    status = await _after_refusal(app, proposal) if all_was_refused(result) else "done"
+    await _set_status(app, proposal_id, status, person)
     return {"proposal": None} | result
 
 
@@ -182,6 +186,11 @@ def _approvable_action(proposal: Any) -> Action:
         action.proposer_role or action.role, f"its proposer {proposal.proposer}"
     )
     return action
+
+
+async def _after_refusal(app: Corridor, proposal: Any) -> str:
+    """An earlier approval that broke off may have done it, and that be the very cause of the refusal."""
+    return "done" if proposal.status == "approved" and await _has_begun(app, proposal) else "open"
 
 
 async def _has_begun(app: Corridor, proposal: Any) -> bool:

@@ -160,6 +160,33 @@ async def test_a_proposal_cannot_be_rejected_while_it_is_carried_out_but_can_aft
     assert await world.sql("select status from proposals order by id") == [("done",), ("rejected",)]
 
 
+async def test_an_approval_that_dies_before_or_after_its_effect_leaves_no_proposal_stuck(world, monkeypatch):
+    async def die(*_):
+        raise asyncio.CancelledError
+
+    payout_id, write_off = await proposed_write_off(world)
+    added, overtaken = [
+        (await world.decide(AddUser(name="third", password_hash=HASH), MAKER))["proposal"] for _ in range(2)
+    ]
+    for number, *point in [
+        (overtaken, AddUser, "carry_out"),
+        (added, approvals, "_set_status"),
+        (write_off, approvals, "_set_status"),
+    ]:
+        with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+            patch.setattr(*point, die)
+            await approve(world.app, CHECKER, number)
+
+    assert (await approve(world.app, CHECKER, write_off))["resolved"] == []
+    for number in (added, overtaken):
+        with pytest.raises(CorridorError, match="already a user"):
+            await approve(world.app, CHECKER, number)
+    statuses = await world.sql("select status from proposals order by id")
+    assert statuses == [("done",), ("done",), ("open",)]
+    assert (await world.finish(payout_id))["outcome"] == "written_off"
+    assert await world.booked(Kind.LOSSES) == "100.0000000"
+
+
 async def test_a_proposal_keeps_no_api_key(world):
     await world.decide(RepairNetwork(archive=f"{world.sandbox.horizon_url}/secret-key"), MAKER)
     assert "secret-key" not in str(await world.sql("select * from proposals, audit_log"))

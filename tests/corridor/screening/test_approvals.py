@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from corridor.errors import CorridorError
@@ -38,6 +40,26 @@ async def test_above_the_threshold_nothing_moves_until_somebody_else_approves(wo
     payout = await world.payout(large)
     assert (payout["outcome"], payout["approval"]["decided_by"]) == ("delivered", "checker")
     assert (await world.pay(route, "100"))["outcome"] == "delivered"
+
+
+async def test_an_approval_whose_process_dies_before_it_wakes_the_saga_still_counts(world, monkeypatch):
+    async def die(_):
+        raise asyncio.CancelledError
+
+    repeated, left = ids = [await world.create(amount="101") for _ in range(2)]
+    for each in ids:
+        await world.run(each, wait=False)
+        with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+            patch.setattr(world.app.engine, "signal", die)
+            await world.decide(Approve(ids=[each]))
+    assert (await world.decide(Approve(ids=[repeated])))["resolved"] == [repeated]
+    due = "select id::text from sagas where wake_at <= now()"
+    assert await world.sql(due) == [(repeated,)]
+    await world.sql("update sagas set wake_at = wake_at - interval '5 min' where id = :id", id=left)
+    assert sorted(await world.sql(due)) == sorted(zip(ids))
+    assert [(await world.finish(each))["outcome"] for each in ids] == ["delivered"] * 2
+    lines = await world.sql("select subject from audit_log where action = 'approval.approve' order by id")
+    assert (lines, len(await world.sent())) == ([(repeated,), (left,)], 2)
 
 
 async def test_one_that_is_rejected_cancelled_or_forgotten_is_released(world):
