@@ -13,7 +13,7 @@ log = structlog.get_logger()
 _PAUSE_SECONDS = 300
 _AT_ONCE = 2000
 
-# All of a deleted endpoint's, and the others once they have long been over.
+# All of a deleted endpoint's, and those delivered long ago. One that failed waits to be redelivered.
 _PRUNE = f"""
     delete from webhook_deliveries where id = any(array(
         select old.id from webhook_endpoints w, unnest(array['pending', 'delivered', 'failed']) wanted,
@@ -23,7 +23,7 @@ _PRUNE = f"""
               and (w.deleted_at is not null or attempted_at < before)
             order by created_at limit {_AT_ONCE} for update skip locked
         ) old
-        where w.deleted_at is not null or wanted <> 'pending'
+        where w.deleted_at is not null or wanted = 'delivered'
     )) returning id
 """
 

@@ -111,6 +111,37 @@ async def test_a_worker_that_dies_or_wakes_late_loses_and_spoils_nothing(hooks):
     assert [headers["webhook-id"] for _, headers, _ in hooks.receiver.requests] == [delivery["event"]] * 2
 
 
+@pytest.mark.parametrize("posts", [0, 1], ids=["just before", "just after"])
+async def test_a_worker_that_dies_around_its_post_leaves_it_to_the_next(hooks, monkeypatch, posts):
+    class Killed(Exception):
+        pass
+
+    async def write_nothing(*_, **__):
+        raise Killed
+
+    async def post_and_die(*arguments):
+        if posts:
+            await post(*arguments)
+        monkeypatch.setattr(delivering, "run_alone", write_nothing)
+        await hang(None)
+
+    endpoint, post = await hooks.endpoint(), Poster.post
+    await hooks.emit()
+    monkeypatch.setattr(Poster, "post", post_and_die)
+    with pytest.raises(Killed):
+        await deliver_those_due(hooks.app)
+    monkeypatch.undo()
+    (delivery,) = await hooks.log(endpoint, "pending")
+    assert (delivery["attempts"], len(hooks.receiver.requests)) == ([], posts)
+
+    lease = hooks.app.settings.webhooks.timeout_seconds + hooks.app.settings.lease_seconds
+    await hooks.sql("update webhook_deliveries set due_at = due_at - make_interval(secs => :s)", s=lease)
+    await deliver_those_due(await hooks.reopen())
+    assert causes(*await hooks.log(endpoint, "delivered")) == [None]
+    got = hooks.receiver.got(secret=endpoint["secret"])
+    assert [each["id"] for each in got] == [delivery["event"]] * (posts + 1)
+
+
 async def test_a_worker_that_stops_hands_over_at_once_and_one_outlives_its_connections(hooks, monkeypatch):
     monkeypatch.setattr(delivering, "_GRACE_SECONDS", 0.5)
     endpoint = await hooks.endpoint()
@@ -218,11 +249,16 @@ async def test_an_endpoint_gets_what_its_filters_wanted_at_the_time_even_across_
     assert sorted(each["type"] for each in hooks.receiver.got()) == ["payout.delivered", "transfer.completed"]
 
 
-async def test_the_log_forgets_only_what_is_long_over_or_deleted(hooks):
-    _, waiting, deleted = [await hooks.endpoint(each) for each in ("/", "/waiting", "/deleted")]
-    hooks.receiver.answers["/waiting"] = 500
+async def test_the_log_forgets_only_what_was_delivered_long_ago_or_deleted(hooks):
+    paths = ("/", "/waiting", "/failed", "/deleted")
+    _, waiting, failed, deleted = [await hooks.endpoint(each) for each in paths]
+    hooks.receiver.answers |= {"/waiting": 500, "/failed": 500}
     await hooks.emit()
     await deliver_those_due(hooks.app)
+    await hooks.sql(
+        "update webhook_deliveries set status = 'failed', due_at = null where endpoint_id = :id",
+        id=failed["id"],
+    )
     await hooks.sql(
         "update webhook_deliveries"
         " set created_at = now() - interval '31 days', attempted_at = now() - interval '31 days'"
@@ -232,5 +268,5 @@ async def test_the_log_forgets_only_what_is_long_over_or_deleted(hooks):
     await deliver_those_due(hooks.app)
     await prune(hooks.app)
     assert len(hooks.receiver.got("/deleted")) == 1
-    assert len(await hooks.log(waiting)) == 2
-    assert await hooks.sql("select count(*) from webhook_deliveries") == [(3,)]
+    assert [len(await hooks.log(each)) for each in (waiting, failed)] == [2, 2]
+    assert await hooks.sql("select count(*) from webhook_deliveries") == [(5,)]
