@@ -14,6 +14,7 @@ from corridor.operators.users import AddUser, ChangePassword, DisableUser, SetRo
 from corridor.review.evidence import show_review
 from corridor.review.resolving import Resolve
 from corridor.screening.actions import Freeze
+from corridor.screening.requesters import requester
 from corridor.shards import IDS_PER_SHARD, ShardDown
 from tests.corridor.console.client import HASH, PASSWORD, serve_console
 from tests.world import cli
@@ -93,6 +94,8 @@ async def test_a_shard_that_missed_changes_to_people_gets_them_before_it_lets_an
         with pytest.raises(ShardDown, match="done on the others"):
             await sharded.decide(DisableUser(name="reader"), CHECKER)
 
+    with pytest.raises(NotAllowed, match="disabled"):
+        await requester(sharded.app.shards.all[1], Credentials("reader", PASSWORD))
     for name, cause in [("maker", "password is wrong"), ("second", "role viewer"), ("reader", "disabled")]:
         with pytest.raises(NotAllowed, match=cause):
             await sharded.decide(Freeze(customer="globex"), Credentials(name, PASSWORD))
