@@ -36,8 +36,12 @@ MERGES = {
             end,
             role_changes = greatest(own.role_changes, excluded.role_changes)
     """,
+    # The lock keeps a key from slipping in while its maker is being disabled.
     "api_keys": """
-        insert into api_keys as own select * from jsonb_populate_recordset(null::api_keys, %s) order by digest
+        insert into api_keys as own (digest, name, hint, scopes, person, created_at, revoked_at)
+        select digest, name, hint, scopes, person, created_at,
+               least(revoked_at, (select disabled_at from users u where u.name = k.person for share))
+        from jsonb_populate_recordset(null::api_keys, %s) k order by digest
         on conflict (digest) do update set revoked_at = least(own.revoked_at, excluded.revoked_at)
     """,
     "deny_list": """

@@ -9,6 +9,17 @@ create table users (
     role_changes integer not null default 0
 );
 
+-- Whoever stole a password may have made a key with it. Here, so that it also holds for the keys that only
+-- this shard knows of when it hears that their maker is disabled.
+create function users_revoke_keys() returns trigger language plpgsql as $$
+begin
+    update api_keys set revoked_at = new.disabled_at where person = new.name and revoked_at is null;
+    return null;
+end $$;
+
+create trigger revoke_keys after insert or update of disabled_at on users
+for each row when (new.disabled_at is not null) execute function users_revoke_keys();
+
 create table wrong_passwords (
     tried text collate "C" primary key,  -- a hash of the name, and of where it was tried from
     count integer not null default 0,

@@ -13,7 +13,7 @@ from corridor.operators.people import Role, list_users, user_name
 from corridor.plain import Json
 from ledger.batching import Write
 
-KEYS_OUTLIVE = "their API keys still work, and can still create payouts, until `corridor key revoke NAME`"
+KEYS_OUTLIVE = "their API keys are revoked too, so first give a new key to each program that must go on"
 
 _ADD = """
     insert into users (name, password_hash, role)
@@ -87,6 +87,8 @@ class SetRole(Action):
 
 @dataclass(frozen=True, kw_only=True)
 class DisableUser(Action):
+    """The database revokes their API keys with it."""
+
     action = "user.disable"
     role = Role.APPROVER
     alone = True  # A stolen password cannot wait.
@@ -95,9 +97,9 @@ class DisableUser(Action):
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         if (name := await _known(app, self.name)) == decision.person:
             raise CorridorError("nobody disables themselves: somebody must be left to sign in")
-        await commit_everywhere(app, Write(_DISABLE, {"name": name}), decision.line(name))
         keys = await live_keys_of(app, name)
-        return {"name": name, "live_keys": keys, "warning": KEYS_OUTLIVE if keys else None}
+        await commit_everywhere(app, Write(_DISABLE, {"name": name}), decision.line(name, revoked_keys=keys))
+        return {"name": name, "revoked_keys": keys}
 
 
 @dataclass(frozen=True, kw_only=True)

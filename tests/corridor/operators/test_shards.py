@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from corridor.api.keys import CreateKey, KeyRing
 from corridor.company_rows import level_copies
 from corridor.errors import CorridorError, NotAllowed
 from corridor.operators.approvals import approve, list_proposals
-from corridor.operators.audit import audit_page
+from corridor.operators.audit import Decision, audit_page
 from corridor.operators.pausing import Pause, Resume, list_pauses
 from corridor.operators.people import Credentials, Vouched, hash_password
 from corridor.operators.users import AddUser, ChangePassword, DisableUser, SetRole, everybody
@@ -101,6 +102,22 @@ async def test_a_shard_that_missed_changes_to_people_gets_them_before_it_lets_an
             await sharded.decide(Freeze(customer="globex"), Credentials(name, PASSWORD))
     assert (await sharded.decide(Freeze(customer="globex"), Credentials("late", PASSWORD)))["frozen"]
     assert await everybody(sharded.app.shards.all[1]) == await everybody(sharded.app)
+
+
+async def test_no_key_outlives_its_maker_wherever_and_whenever_it_was_made(sharded):
+    for name, by in [("checker", None), ("maker", CHECKER)]:
+        await sharded.decide(AddUser(name=name, password_hash=HASH), by)
+    made = [await sharded.decide(CreateKey(name=each.name), each) for each in (CHECKER, MAKER)]
+    async with sharded.shard_down(0):
+        made.append(await sharded.decide(CreateKey(name="unheard of"), MAKER))
+    async with sharded.shard_down(1):
+        with pytest.raises(ShardDown, match="done on the others"):
+            await sharded.decide(DisableUser(name="maker"), CHECKER)
+        signed_in_before = Decision(CreateKey.action, "a test", "maker")
+        made.append(await CreateKey(name="late").carry_out(sharded.app, signed_in_before))
+    await level_copies(sharded.app)
+    keys = KeyRing(sharded.app)
+    assert [bool(await keys.find(each["key"])) for each in made] == [True, False, False, False]
 
 
 async def test_reviews_are_listed_and_resolved_on_every_shard_that_is_up(sharded):
