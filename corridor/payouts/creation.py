@@ -174,6 +174,7 @@ async def _screen(
 async def _first(shard: "Corridor", payout_id: str) -> Accepted | None:
     if (found := await shard.lookups.ask(_FIRST, payout_id)) is None:
         return None
+    await shard.engine.confirm(payout_id)
     fingerprint, key, created_at, agreed, sealed = found
     details = shard.details.opened(payout_id, sealed)
     return Accepted(

@@ -12,8 +12,14 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 import ledger
 from corridor.saga.errors import SagaExists, StaleLeaseError
-from ledger.batching import Batcher, Write, gathered, query, write_all
+from ledger.batching import Batcher, Write, gathered, query, shared, write_all
 from ledger.journal import laid_out
+
+# A lock is written to the log, so its commit waits until the standby has it, and so all that came before.
+_CONFIRM = """
+    select null from sagas where id = any(array(select jsonb_array_elements_text(%s)::uuid))
+    and current_setting('synchronous_standby_names') <> '' for key share
+"""
 
 
 class Commit(NamedTuple):
@@ -36,7 +42,16 @@ class Committer:
         # Two lanes, so that Python prepares one batch while PostgreSQL works on another.
         self._batcher = Batcher(self._flush, lanes=2)
         self.submit = self._batcher.submit
-        self.close = self._batcher.close
+        self._confirmations = shared(self._confirm)
+        self.confirm = self._confirmations.submit
+
+    async def close(self) -> None:
+        await self._batcher.close()
+        await self._confirmations.close()
+
+    async def _confirm(self, saga_ids: list[str]) -> None:
+        async with self._autocommit.begin() as connection:
+            await query(connection, _CONFIRM, saga_ids)
 
     async def _flush(self, commits: list[Commit]) -> list[Exception | None]:
         # A saga's second commit, such as a duplicate request, must see what became of its first.

@@ -115,6 +115,13 @@ class Engine(Generic[Services]):
         lease.stop_at = None if deadline_seconds is None else lease.now() + deadline_seconds
         await Driver(saga, lease, self._services, self._retries).create(writes)
 
+    async def confirm(self, saga_id: UUID | str) -> None:
+        """Wait until a failover cannot lose a saga that was found stored, and not started by the caller.
+
+        A commit whose wait for the standby was cut short shows on the primary all the same.
+        """
+        await self._committer.confirm(_canonical(saga_id))
+
     async def run(self, saga_id: UUID | str, *, wait: bool = True) -> Status:
         """Drive one saga until it ends or needs a person, and return its status.
 

@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from sqlalchemy.exc import IntegrityError
 
 from corridor.customers import create_customer, get_customer, list_customers
 from corridor.errors import Conflict
@@ -27,6 +28,18 @@ async def test_a_name_is_given_once_however_many_shards_are_asked_for_it(sharded
         "globex",
         "initech",
     ]
+
+
+async def test_a_creation_that_broke_off_after_claiming_its_name_is_finished_where_it_began(sharded):
+    await sharded.sql("alter table customers add constraint breaks_off check (name <> 'initech')", shard=1)
+    with pytest.raises(IntegrityError):
+        await create_customer(sharded.app, "initech", shard=1)
+    await sharded.sql("alter table customers drop constraint breaks_off", shard=1)
+
+    with pytest.raises(Conflict, match="belongs to shard 1"):
+        await create_customer(sharded.app, "initech", shard=0)
+    await create_customer(sharded.app, "initech")
+    assert (await sharded.app.shards.of_customer("initech")).shard == 1
 
 
 @pytest.mark.parametrize(("down", "stopped", "served"), [(0, "acme", "globex"), (1, "globex", "acme")])

@@ -98,8 +98,27 @@ async def test_nothing_is_done_on_a_commit_that_only_the_primary_has(database, s
         assert await running == "completed"
 
 
-async def test_a_reconciliation_that_has_lost_its_lock_stops(database, servers):
+async def test_a_repeat_is_not_told_of_a_payout_that_only_the_primary_has(world, servers):
+    primary, standby = servers
 
+    async def waiting_or_answered():
+        return repeat.done() or primary.sql(WAITING)
+
+    with standby.deaf():
+        repeat = first = world.start(world.create(key="once"))
+        ((waiting,),) = await until(waiting_or_answered)
+        first.cancel()
+        await asyncio.wait([first])
+        await world.app.engine.__aexit__()  # Its process gives up, or it would ask again by itself.
+        primary.sql(f"select pg_terminate_backend({waiting}, 5000)")
+        assert primary.sql("select key from payouts") == [("once",)]
+        repeat = world.start(world.create(key="once"))
+        await until(waiting_or_answered)
+        assert not repeat.done()
+    assert await world.sql("select id::text from payouts") == [(await repeat,)]
+
+
+async def test_a_reconciliation_that_has_lost_its_lock_stops(database, servers):
     with pytest.raises(LedgerError, match="run it again"):
         async with runs.running(database, full=False):
             servers[0].kill()
