@@ -30,6 +30,8 @@ async def serving(service: ASGIApp, *, host: str = LOOPBACK, port: int = 0) -> A
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise CorridorError(f"cannot listen on {host} port {port}: {error.strerror}") from None
+    # Connections inherit it. Without it, on asyncio's own loop, each body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # Its tracebacks would quote an error's own words, which may be personal. We log the type.
     logging.getLogger("uvicorn.error").disabled = True
     server = _Server(
