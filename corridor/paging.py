@@ -1,7 +1,7 @@
 """Lists, a page at a time. A cursor is the sort key of the last row, so any page costs the same."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from operator import itemgetter
@@ -65,6 +65,15 @@ def whole(page: Page) -> list[Json]:
     if page.unreachable_shards:
         raise ShardDown(*page.unreachable_shards)
     return page.data
+
+
+async def every_page(read: Callable[..., Awaitable[Page]], size: int = 1000) -> AsyncIterator[list[Json]]:
+    """A list to its end, as `whole` gives each page. `read` takes a `limit` and a `cursor`."""
+    page = await read(limit=size, cursor=None)
+    yield whole(page)
+    while page.next_cursor:
+        page = await read(limit=size, cursor=page.next_cursor)
+        yield whole(page)
 
 
 def _read_cursor(cursor: str, kinds: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -36,7 +36,7 @@ def money(amount: str | Decimal) -> str:
 
 def address(path: str, **fields: object) -> str:
     query = urlencode({name: value for name, value in fields.items() if value is not None}, doseq=True)
-    return f"{path}?{query}" if query else path
+    return f"{path}{'&' if '?' in path else '?'}{query}" if query else path
 
 
 def explorer_link(app: Corridor, transaction: str) -> str | None:

@@ -25,7 +25,7 @@ from corridor.api.guard import read_body
 from corridor.app import Corridor
 from corridor.console import sessions
 from corridor.console.queues import count_queues
-from corridor.console.rendering import render
+from corridor.console.rendering import address, render
 from corridor.console.sessions import Person
 from corridor.errors import Conflict, CorridorError, NotAllowed, NotFound, TooLarge, TryLater
 from corridor.explaining import explain
@@ -181,8 +181,7 @@ class Pages:
 
 
 def go_to(path: str, **fields: object) -> Response:
-    query = urlencode({name: value for name, value in fields.items() if value is not None})
-    return RedirectResponse(path + (("&" if "?" in path else "?") + query if query else ""), 303)
+    return RedirectResponse(address(path, **fields), 303)
 
 
 def set_cookie(response: Response, name: str, value: str, seconds: float | None = None) -> None:

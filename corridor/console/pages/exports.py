@@ -2,7 +2,7 @@
 
 import csv
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from io import StringIO
@@ -16,8 +16,9 @@ from corridor.console.visits import Pages, Visit
 from corridor.database.connection import snapshot
 from corridor.errors import CorridorError
 from corridor.operators.audit import audit_page
-from corridor.paging import Page, whole
+from corridor.paging import Page, every_page
 from corridor.payouts.views import list_payouts
+from corridor.plain import Json
 from corridor.reconciling.views import list_breaks
 from ledger.exports import spreadsheet_text
 
@@ -91,21 +92,23 @@ def download(name: str, content: AsyncIterator[str] | Iterator[str]) -> Response
 
 async def _listed(name: str, columns: Sequence[str], read: Callable[..., Awaitable[Page]]) -> Response:
     """A shard that is down refuses the file, or breaks it off: half of it must not pass for the whole."""
-    first = await read(limit=_AT_ONCE)
-    whole(first)
+    parts = every_page(read, _AT_ONCE)
+    first = await anext(parts)  # Once the answer has begun, it cannot be a refusal.
+
+    def lines(rows: list[Json]) -> str:
+        return _as_csv([_cell(each, row[each]) for each in columns] for row in rows)
 
     async def content() -> AsyncIterator[str]:
-        page, out = first, StringIO()
-        out.write("\ufeff")  # Or Excel would garble accents.
-        csv.writer(out).writerow(columns)
-        while True:
-            csv.writer(out).writerows([_cell(each, row[each]) for each in columns] for row in whole(page))
-            yield out.getvalue()
-            if page.next_cursor is None:
-                return
-            page, out = await read(limit=_AT_ONCE, cursor=page.next_cursor), StringIO()
+        yield "\ufeff" + _as_csv([columns]) + lines(first)  # Without the mark, Excel would garble accents.
+        async for rows in parts:
+            yield lines(rows)
 
     return download(f"{name}.csv", content())
+
+
+def _as_csv(rows: Iterable[Sequence[object]]) -> str:
+    csv.writer(out := StringIO()).writerows(rows)
+    return out.getvalue()
 
 
 def _cell(column: str, value: object) -> object:
