@@ -59,5 +59,6 @@ def main() -> None:
     # Thousands of requests and sagas are alive at once, and few make cycles. With Python's usual 700,
     # looking for those took a fifth of the time.
     gc.set_threshold(100_000)
+    gc.disable()  # Until `run`: a look through all that the imports make takes 50 ms, and finds nothing.
     atexit.register(gc.freeze)  # Nor is a last look worth it.
     cli(prog_name="corridor")

@@ -3,25 +3,24 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from corridor.cli.deciding import User, credentials
-from corridor.cli.printing import print_json, print_list, print_record
-from corridor.cli.running import AsJson, Limit, group, with_corridor
+from corridor.cli.deciding import User, credentials, requester
+from corridor.cli.printing import print_json, print_page, print_record
+from corridor.cli.running import AsJson, Id, Limit, group, with_corridor
 from corridor.plain import Json
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
-    from corridor.operators.people import Credentials, Vouched
 
 
 commands = group("Follow the files that were imported or uploaded.")
 importing = group()
 
-BatchId = Annotated[str, typer.Argument(metavar="ID")]
 
 _FINDING = ["row", "column", "message"]
 _TABLES = {
@@ -64,7 +63,10 @@ def import_(
     if checked.errors:
         _stop(found, as_json, f"the file has {_some(len(checked.errors), 'error')}, so nothing was paid")
     if dry_run:
-        print_json(found) if as_json else print("\nThis was a dry run: nothing was paid.")
+        if as_json:
+            print_json(found)
+        else:
+            print("\nThis was a dry run: nothing was paid.")
         return
     if new and not yes:
         if not sys.stdin.isatty():
@@ -74,16 +76,16 @@ def import_(
     who = credentials(user) if new else None
 
     async def pay(app: "Corridor") -> Json:
-        requester = await _signed_in(app, who)
+        asker = await requester(app, who)
         if checked.needs_approval:  # Before anything is stored.
-            await require_requester(app.shards.any_from(app), requester, "some of its rows need approval")
-        batch_id = (await store_batch(app, file.name, checked, requester))["id"]
+            await require_requester(app.shards.any_from(app), asker, "some of its rows need approval")
+        batch_id = (await store_batch(app, file.name, checked, asker))["id"]
         checked.rows.clear()
-        await confirm_batch(app, batch_id, requester)
+        await confirm_batch(app, batch_id, asker)
         typer.echo(f"batch {batch_id}", err=True)
         try:
             with _progress(new) as show:
-                return await see_through(app, batch_id, requester, show)
+                return await see_through(app, batch_id, asker, show)
         except CancelledError:
             typer.echo(f"interrupted: `corridor batch results {batch_id}` shows what was paid", err=True)
             raise
@@ -98,13 +100,11 @@ def list_(limit: Limit = 100, as_json: AsJson = False) -> None:
 
     page = with_corridor(lambda app: list_batches(app, limit=limit))
     columns = ["id", "file_name", "status", "rows", "existing", "created", "refused", "created_at"]
-    print_list(page.data, as_json, columns)
-    for shard in page.unreachable_shards:
-        typer.echo(f"warning: shard {shard} cannot be reached, so its batches are missing", err=True)
+    print_page(page, as_json, columns)
 
 
 @commands.command()
-def show(batch_id: BatchId, as_json: AsJson = False) -> None:
+def show(batch_id: Id, as_json: AsJson = False) -> None:
     """Show a batch with its progress, totals, errors and warnings."""
     from corridor.batches.service import get_batch
 
@@ -112,44 +112,35 @@ def show(batch_id: BatchId, as_json: AsJson = False) -> None:
 
 
 @commands.command()
-def results(batch_id: BatchId, as_json: AsJson = False) -> None:
+def results(batch_id: Id, as_json: AsJson = False) -> None:
     """Print each row with how its payout stands now, as CSV."""
     from corridor.batches.service import list_rows, results_csv
+    from corridor.paging import every_page
 
     async def as_csv(app: "Corridor") -> None:
         async for lines in results_csv(app, batch_id):
             sys.stdout.buffer.write(lines.encode())
 
     async def all_rows(app: "Corridor") -> list[Json]:
-        page = await list_rows(app, batch_id, limit=1000)
-        rows = page.data
-        while page.next_cursor:
-            page = await list_rows(app, batch_id, limit=1000, cursor=page.next_cursor)
-            rows += page.data
-        return rows
+        return [row async for rows in every_page(partial(list_rows, app, batch_id)) for row in rows]
 
-    print_json(with_corridor(all_rows)) if as_json else with_corridor(as_csv)
+    if as_json:
+        print_json(with_corridor(all_rows))
+    else:
+        with_corridor(as_csv)
 
 
 @commands.command()
-def cancel(batch_id: BatchId, user: User = None, as_json: AsJson = False) -> None:
+def cancel(batch_id: Id, user: User = None, as_json: AsJson = False) -> None:
     """Create no more of a batch's payouts. Those that exist go on."""
     from corridor.batches.service import cancel_batch
 
     who = credentials(user)
 
     async def action(app: "Corridor") -> Json:
-        return await cancel_batch(app, batch_id, await _signed_in(app, who))
+        return await cancel_batch(app, batch_id, await requester(app, who))
 
     print_record(with_corridor(action), as_json, **_TABLES)
-
-
-async def _signed_in(app: "Corridor", who: "Credentials | None") -> "Vouched | None":
-    from corridor.operators.people import Role, Vouched, sign_in
-
-    if who is None:
-        return None
-    return Vouched(await sign_in(app.shards.any_from(app).database, who, Role.OPERATOR), "the command line")
 
 
 def _print_check(found: Json) -> None:

@@ -13,7 +13,7 @@ from corridor.cli.running import with_corridor
 if TYPE_CHECKING:
     from corridor.app import Corridor
     from corridor.operators.decisions import Action
-    from corridor.operators.people import Credentials
+    from corridor.operators.people import Credentials, Vouched
 
 User = Annotated[
     str | None,
@@ -28,6 +28,17 @@ def credentials(user: str | None) -> "Credentials | None":
     from corridor.operators.people import Credentials
 
     return Credentials(user, password("CORRIDOR_PASSWORD", f"Password of {user}")) if user else None
+
+
+async def requester(app: "Corridor", who: "Credentials | None") -> "Vouched | None":
+    """Of a payout, a file or a transfer. Nobody need sign in, unless it turns out to need a second person."""
+    from corridor.operators.copies import spread_users
+    from corridor.operators.people import Role, Vouched, sign_in
+
+    if who is None:
+        return None
+    await spread_users(app)
+    return Vouched(await sign_in(app.shards.any_from(app).database, who, Role.OPERATOR), "command line")
 
 
 def password(variable: str, prompt: str, *, twice: bool = False) -> str:

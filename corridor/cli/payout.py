@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from corridor.cli.deciding import User, credentials
+from corridor.cli.deciding import User, credentials, requester
 from corridor.cli.printing import TRAIL, print_page, print_record
-from corridor.cli.running import AsJson, Key, Limit, group, with_corridor
+from corridor.cli.running import AsJson, Id, Key, Limit, group, with_corridor
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
@@ -54,7 +54,6 @@ def create(
     """Hold the funds and create a payout, which a worker then runs. One that needs approval needs --user."""
     from corridor.payouts.creation import PayoutRequest, create_payout
     from corridor.payouts.views import get_payout
-    from corridor.screening.requesters import requester
 
     if amount is None and quote is None:
         raise typer.BadParameter("give --amount or --quote")
@@ -85,7 +84,7 @@ def create(
 
 @commands.command()
 def supply(
-    payout_id: Annotated[str, typer.Argument(metavar="ID")],
+    payout_id: Id,
     recipient_field: Fields = None,
     sender_field: Fields = None,
     transaction_field: Fields = None,
@@ -108,7 +107,7 @@ def supply(
 
 
 @commands.command()
-def show(payout_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson = False) -> None:
+def show(payout_id: Id, as_json: AsJson = False) -> None:
     """Show a payout with its steps, Stellar transactions and entries."""
     from corridor.payouts.views import get_payout
 
@@ -142,7 +141,7 @@ def list_(
 
 @commands.command()
 def cancel(
-    payout_id: Annotated[str, typer.Argument(metavar="ID")],
+    payout_id: Id,
     wait: Annotated[float, typer.Option(min=0, max=3600, help="Seconds to wait for the answer.")] = 60,
     as_json: AsJson = False,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from corridor.cli.deciding import Reason, User, credentials, decide, password, report
-from corridor.cli.printing import TRAIL, print_list, print_record
+from corridor.cli.printing import TRAIL, print_list, print_page, print_record
 from corridor.cli.running import AsJson, Limit, group, with_corridor
 
 if TYPE_CHECKING:
@@ -149,6 +149,4 @@ def audit(
     from corridor.operators.audit import audit_page
 
     page = with_corridor(lambda app: audit_page(app, subject=subject, limit=limit))
-    print_list(page.data, as_json, ["at", "action", "subject", "person", "approver", "via", "reason"])
-    for shard in page.unreachable_shards:
-        typer.echo(f"warning: shard {shard} cannot be reached, and its lines are missing", err=True)
+    print_page(page, as_json, ["at", "action", "subject", "person", "approver", "via", "reason"])

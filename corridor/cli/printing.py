@@ -54,6 +54,8 @@ def print_list(rows: Sequence[Mapping[str, Any]], as_json: bool, columns: Sequen
 def print_page(page: "Page", as_json: bool, columns: Sequence[str]) -> None:
     """Exits 1 if a shard's rows are missing."""
     print_list(page.data, as_json, columns)
+    if page.next_cursor and not as_json:
+        print(f"These are the first {len(page.data):,}: a higher --limit shows more.", file=sys.stderr)
     for each in page.unreachable_shards:
         print(f"error: shard {each} cannot be reached, so its rows are missing", file=sys.stderr)
     if page.unreachable_shards:

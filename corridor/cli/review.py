@@ -7,7 +7,7 @@ import typer
 
 from corridor.cli.deciding import Reason, User, credentials, decide, print_result
 from corridor.cli.printing import PAYMENT, TRAIL, print_page, print_record
-from corridor.cli.running import AsJson, Limit, group, with_corridor
+from corridor.cli.running import AsJson, Id, Limit, group, with_corridor
 from corridor.cli.times import From, Until
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def list_(
 
 
 @commands.command()
-def show(saga_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson = False) -> None:
+def show(saga_id: Id, as_json: AsJson = False) -> None:
     """Gather the evidence: steps, entries, transactions, refunds, and what the anchor says now."""
     from corridor.review.evidence import show_review
 

@@ -1,5 +1,6 @@
 """What every command shares: its event loop, its open Corridor, and how a refusal reaches the user."""
 
+import gc
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Id = Annotated[str, typer.Argument(metavar="ID")]
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000)]
 Key = Annotated[str, typer.Option(help="Idempotency key: the same one never pays twice.")]
 Shard = Annotated[int, typer.Option(min=0, help="Where there are several.")]
@@ -63,6 +65,9 @@ def run(command: Coroutine[Any, Any, Result]) -> Result:
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         return await command
 
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
     try:
         return uvloop.run(until_terminated())
     except asyncio.CancelledError:

@@ -7,7 +7,7 @@ import typer
 from corridor.cli.deciding import Reason, User, decide
 from corridor.cli.payout import BankCode
 from corridor.cli.printing import print_page
-from corridor.cli.running import AsJson, Limit, group, with_corridor
+from corridor.cli.running import AsJson, Id, Limit, group, with_corridor
 
 approvals = group("Payouts and transfers that wait for a second person.")
 deny_list = group("Names and accounts that are never paid.")
@@ -58,7 +58,7 @@ def add(
 
 @deny_list.command()
 def remove(
-    entry: Annotated[str, typer.Argument(metavar="ID")],
+    entry: Id,
     reason: Reason,
     user: User = None,
     as_json: AsJson = False,

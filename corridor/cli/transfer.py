@@ -4,17 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from corridor.cli.deciding import Reason, User, credentials, decide
+from corridor.cli.deciding import Reason, User, credentials, decide, requester
 from corridor.cli.printing import TRAIL, print_list, print_page, print_record
-from corridor.cli.running import AsJson, AssetCode, Key, Limit, group, with_corridor
+from corridor.cli.running import AsJson, AssetCode, Id, Key, Limit, group, with_corridor
 
 if TYPE_CHECKING:
     from corridor.app import Corridor
 
 commands = group("Transfers between customers.")
 shards = group("The shards, and what they owe each other.")
-
-Id = Annotated[str, typer.Argument(metavar="ID")]
 
 
 @commands.command()
@@ -28,7 +26,6 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Create a transfer, which a worker then runs. One that needs approval needs --user."""
-    from corridor.screening.requesters import requester
     from corridor.transfers.creation import TransferRequest, create_transfer
     from corridor.transfers.views import get_transfer
 

@@ -6,7 +6,7 @@ import typer
 
 from corridor.cli.deciding import Reason, User, decide
 from corridor.cli.printing import PAYMENT, TRAIL, print_list, print_record
-from corridor.cli.running import AsJson, AssetCode, Key, Limit, Shard, group, with_corridor
+from corridor.cli.running import AsJson, AssetCode, Id, Key, Limit, Shard, group, with_corridor
 
 commands = group("The treasury's own moves, and payments that Corridor could not place.")
 
@@ -138,7 +138,7 @@ def return_(
 
 @commands.command()
 def cancel(
-    move_id: Annotated[str, typer.Argument(metavar="ID")],
+    move_id: Id,
     reason: Reason,
     user: User = None,
     as_json: AsJson = False,

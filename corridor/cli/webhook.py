@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from corridor.cli.deciding import Reason, User, decide
-from corridor.cli.printing import print_list, print_record
-from corridor.cli.running import AsJson, Limit, group, with_corridor
+from corridor.cli.printing import print_list, print_page, print_record
+from corridor.cli.running import AsJson, Id, Limit, group, with_corridor
 from corridor.cli.times import From, Until
 
 commands = group("The servers that events are posted to.")
@@ -15,7 +15,6 @@ events = group("What has happened to payouts, transfers and batches.")
 
 _ATTEMPT = ["at", "status", "milliseconds", "cause"]
 
-Id = Annotated[str, typer.Argument(metavar="ID")]
 Delivery = Annotated[int, typer.Argument(metavar="DELIVERY", min=1, max=2**62)]
 Types = Annotated[
     list[str] | None, typer.Option("--type", help="Such as payout.delivered or 'payout.*'. May be repeated.")
@@ -127,12 +126,13 @@ def deliveries(
     """List an endpoint's deliveries, newest first."""
     from corridor.webhooks.views import list_deliveries
 
-    found = with_corridor(
+    page = with_corridor(
         lambda app: list_deliveries(app, endpoint, status=status.value if status else None, limit=limit)
-    ).data
+    )
     if not as_json:
-        found = [each | {"cause": each["attempts"] and each["attempts"][-1]["cause"]} for each in found]
-    print_list(found, as_json, ["id", "created_at", "type", "subject", "status", "next_attempt_at", "cause"])
+        for each in page.data:
+            each["cause"] = each["attempts"] and each["attempts"][-1]["cause"]
+    print_page(page, as_json, ["id", "created_at", "type", "subject", "status", "next_attempt_at", "cause"])
 
 
 @commands.command()
