@@ -20,7 +20,7 @@ from sqlalchemy import text
 from yarl import URL
 
 from benchmarks.figures import report
-from benchmarks.network import corridor
+from benchmarks.network import corridor, running
 from corridor import logs, settings
 from corridor.api.keys import CreateKey
 from corridor.app import open_corridor
@@ -55,15 +55,6 @@ async def rate(port: int, key: str, requests: int, connections: int) -> float:
     began = time.perf_counter()
     await asyncio.gather(*(client() for _ in range(connections)))
     return requests / (time.perf_counter() - began)
-
-
-@asynccontextmanager
-async def running(process: asyncio.subprocess.Process) -> AsyncIterator[asyncio.subprocess.Process]:
-    try:
-        yield process
-    finally:
-        process.terminate()
-        await process.wait()
 
 
 @asynccontextmanager

@@ -4,7 +4,6 @@ The two are asked in turn, so that whatever else the machine does falls on both 
 """
 
 import argparse
-import json
 import statistics
 import tempfile
 import time
@@ -12,18 +11,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import uuid4
 
 import aiohttp
 import uvloop
 
 from benchmarks.history import home_with_history
-from benchmarks.network import corridor
-from benchmarks.visits import Visits, api_visits, console_visits
+from benchmarks.visits import Visits, api_visits, console_visits, signed_in
 from corridor import logs
-from corridor.api.keys import CreateKey
-from corridor.console.sessions import open_session
-from corridor.operators.decisions import decide
 
 _TARGET = 1.5
 _WARM_UP = 12  # A statement is prepared after five uses, and may take a generic plan after five more.
@@ -50,18 +44,8 @@ class Served:
 
 @asynccontextmanager
 async def served(folder: Path, payouts: int) -> AsyncIterator[Served]:
-    async with home_with_history(folder / str(payouts), payouts) as app:
-        key = await decide(app, None, CreateKey(name=uuid4().hex, scopes=["read"]), "a benchmark")
-        server = await corridor(app.settings.home, "serve", "--port", 0)
-        try:
-            url = json.loads(await server.stdout.readline())["url"]
-            cookie = "=".join(await open_session(app, None))
-            headers = {"Authorization": f"Bearer {key['key']}", "Cookie": cookie}
-            async with aiohttp.ClientSession(url, headers=headers) as http:
-                yield Served(http, await api_visits(app, http) | await console_visits(app))
-        finally:
-            server.terminate()
-            await server.wait()
+    async with home_with_history(folder / str(payouts), payouts) as app, signed_in(app) as http:
+        yield Served(http, await api_visits(app, http) | await console_visits(app))
 
 
 async def compare(name: str, both: list[Served], rounds: int) -> list[float]:

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks.api import running
 from benchmarks.figures import report
-from benchmarks.network import corridor
+from benchmarks.network import corridor, running
 from corridor import logs, settings
 from corridor.app import open_corridor
 from corridor.customers import create_customer

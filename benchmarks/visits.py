@@ -1,22 +1,29 @@
 """What `scale.py` asks for. Each request has a name that means the same in any home with a history."""
 
+import json
 import pkgutil
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlencode
+from uuid import uuid4
 
 import aiohttp
 from sqlalchemy import Row, text
 
 from benchmarks.history import CUSTOMERS, ORIGINALS
+from benchmarks.network import corridor, running
+from corridor.api.keys import CreateKey
 from corridor.app import Corridor
 from corridor.books import statement_page
 from corridor.console import pages
+from corridor.console.sessions import open_session
+from corridor.operators.decisions import decide
 from corridor.payouts.views import PayoutFilter, list_payouts
+from corridor.plain import Json
 
-Json = dict[str, Any]
 Visits = dict[str, str]  # A name, and its path and query in this home.
 
 _PAGE = 20  # Few enough that a short history fills a page too.
@@ -42,6 +49,17 @@ _TOGETHER = [
     {"route": "eur", "outcome": "refused"},
     {"route": "eur", "status": "compensated"},
 ]
+
+
+@asynccontextmanager
+async def signed_in(app: Corridor) -> AsyncIterator[aiohttp.ClientSession]:
+    """Starts `corridor serve`, and gives a client that has both a key and a session of the console."""
+    key = await decide(app, None, CreateKey(name=uuid4().hex, scopes=["all"]), "a benchmark")
+    headers = {"Authorization": f"Bearer {key['key']}", "Cookie": "=".join(await open_session(app, None))}
+    async with running(await corridor(app.settings.home, "serve", "--port", 0)) as server:
+        url = json.loads(await server.stdout.readline())["url"]
+        async with aiohttp.ClientSession(url, headers=headers) as http:
+            yield http
 
 
 async def api_visits(app: Corridor, http: aiohttp.ClientSession) -> Visits:
