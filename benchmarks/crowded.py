@@ -16,7 +16,17 @@ from pathlib import Path
 
 from benchmarks import history, waiting
 from benchmarks.figures import spread
-from benchmarks.network import CUSTOMER, Network, corridor, run, running, until, with_real_settings
+from benchmarks.network import (
+    CUSTOMER,
+    Meter,
+    Network,
+    corridor,
+    print_cpu,
+    run,
+    running,
+    until,
+    with_real_settings,
+)
 from corridor.operators.decisions import decide
 from corridor.payouts.waiting import LONGEST_POLL_SECONDS
 from corridor.sandbox.home import sandbox_home
@@ -43,6 +53,7 @@ class Round:
     rate: float
     megabytes: float
     polls: float  # A second.
+    cpu: list[float]  # Milliseconds for each payout.
 
 
 async def drain(network: Network, payouts: int, crowd: int) -> Round:
@@ -53,17 +64,19 @@ async def drain(network: Network, payouts: int, crowd: int) -> Round:
     await network.create_backlog(range(paid_before, paid_before + payouts))
     if crowd:
         await waiting.spread_polls(network, after_seconds=_START_SECONDS)
+    meter = Meter(network)
     async with running(await corridor(network.app.settings.home, "worker")) as worker:
         async with asyncio.timeout(_LONGEST_ROUND_SECONDS):
             await until(lambda: network.rows(_ALL_ENDED, **new), every_seconds=1)
         status = Path(f"/proc/{worker.pid}/status").read_text()
+    cpu = meter.cpu_milliseconds(payouts)
     ((delivered, ended, began),) = await network.rows(_RESULT, **new)
     polls, still_waiting = await waiting.polled(network, began, ended)
     paid = len(anchor.deliveries()) - paid_before
     if (delivered, paid, still_waiting) != (payouts, payouts, crowd):
         raise RuntimeError(f"the run was wrong: {delivered} ended, {paid} paid, {still_waiting} waiting")
     seconds, peak = (ended - began).total_seconds(), int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0])
-    return Round(delivered / seconds, peak * 1024 / 1e6, polls / seconds)
+    return Round(delivered / seconds, peak * 1024 / 1e6, polls / seconds, cpu)
 
 
 async def new_home(cleanup: AsyncExitStack, home: Path) -> Network:
@@ -100,6 +113,7 @@ async def main(ended: int, crowd: int, payouts: int, rounds: int, keep: Path | N
     for name, results in zip(("empty", "crowded"), zip(*pairs, strict=True), strict=True):
         rates, peak = [each.rate for each in results], max(each.megabytes for each in results)
         print(f"  {name:9} {spread(rates)} a second; the worker's peak is {peak:.0f} MB")
+        print_cpu(map(statistics.median, zip(*(each.cpu for each in results), strict=True)))
     polls = spread([each.polls for _, each in pairs])
     print(f"  polls     {polls} a second, where {crowd / LONGEST_POLL_SECONDS:.0f} fall due")
     ratios = [full.rate / empty.rate for empty, full in pairs]

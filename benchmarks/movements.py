@@ -8,7 +8,7 @@ import argparse
 import asyncio
 from uuid import uuid4
 
-from benchmarks.network import Meter, like_stellar, python, run, running
+from benchmarks.network import Meter, like_stellar, print_cpu, python, run, running
 from bridge import Memo, Movement
 from corridor import settings
 from corridor.app import Corridor, open_corridor
@@ -63,7 +63,7 @@ async def main(channels: int, ledgers: int) -> None:
         worker = await python(network.app.settings.home, "benchmarks.movements", "--as-worker")
         async with running(worker):
             await worker.wait()
-        meter.print_cpu(count)
+        print_cpu(meter.cpu_milliseconds(count))
         meter.print_requests(count)
         await network.require_right(movements=count, delivered=0)
         await network.print_ledgers(limit)

@@ -161,12 +161,10 @@ class Meter:
         self._to_anchor = network.sandbox.requests["mxn"].total()
         self._cpu = _cpu_seconds(self._network)
 
-    def print_cpu(self, count: int) -> None:
-        worker, sandbox, database = (
-            1000 * (now - before) / count
-            for now, before in zip(_cpu_seconds(self._network), self._cpu, strict=True)
-        )
-        print(f"  CPU ms    {worker:.2f} in the worker, {database:.2f} in PostgreSQL, {sandbox:.2f} sandbox")
+    def cpu_milliseconds(self, count: int) -> list[float]:
+        """For each of `count`: the worker's, the sandbox's and PostgreSQL's."""
+        now = _cpu_seconds(self._network)
+        return [1000 * (each - before) / count for each, before in zip(now, self._cpu, strict=True)]
 
     def print_requests(self, count: int) -> None:
         asked = self._network.horizon_requests() - self._requests
@@ -179,6 +177,13 @@ class Meter:
             print(f"            {times:6,} {route}")
         if to_anchor := self._network.sandbox.requests["mxn"].total() - self._to_anchor:
             print(f"  anchor    {to_anchor / count:.2f} requests a payout")
+
+
+def print_cpu(milliseconds: Iterable[float]) -> None:
+    worker, sandbox, database = milliseconds
+    print(
+        f"  CPU ms    {worker:.2f} in the worker, {database:.2f} in PostgreSQL, {sandbox:.2f} in the sandbox"
+    )
 
 
 def _cpu_seconds(network: Network) -> list[float]:

@@ -6,7 +6,7 @@ The worker is the real command, with a real home's settings. It shares the machi
 import argparse
 import time
 
-from benchmarks.network import Meter, corridor, like_stellar, run, running
+from benchmarks.network import Meter, corridor, like_stellar, print_cpu, run, running
 
 
 async def main(channels: int, ledgers: int) -> None:
@@ -19,7 +19,7 @@ async def main(channels: int, ledgers: int) -> None:
         meter = Meter(network)
         async with running(await corridor(network.app.settings.home, "worker", "--until-idle")) as worker:
             await worker.wait()
-        meter.print_cpu(count)
+        print_cpu(meter.cpu_milliseconds(count))
         meter.print_requests(count)
         await network.require_right(movements=count, delivered=count)
         await network.print_ledgers(channels)
