@@ -21,9 +21,10 @@ from corridor.app import Corridor
 from corridor.identities import source_id
 from corridor.payouts.waiting import LONGEST_POLL_SECONDS
 from corridor.sandbox.anchor.order_book import OrderBook
+from ledger.batching import run_alone
 
 _SPACING = timedelta(microseconds=20)
-_SPREADING_SECONDS = 6  # Allowed for the update, so that no polls pile up meanwhile.
+_SPREADING_SECONDS = 15  # Allowed for the update, so that no polls pile up meanwhile.
 _WAITING = "s.wake_at is not null and s.input ->> 'key' like 'waiting-%'"
 _STEP = "sagas s join saga_steps t on (t.saga_id, t.name) = (s.id, 'partner.payout')"
 _ORDERS = f"""
@@ -98,6 +99,7 @@ async def spread_polls(network: Network, *, after_seconds: float) -> None:
     """Evenly over the next interval, as if a worker had been running all along."""
     done_at = time.monotonic() + _SPREADING_SECONDS
     await network.rows(_SPREAD, after=_SPREADING_SECONDS + after_seconds, seconds=LONGEST_POLL_SECONDS)
+    await run_alone(network.app.database, "vacuum sagas")  # Of this update. The polls' own are the run's.
     await asyncio.sleep(done_at - time.monotonic())
 
 

@@ -1,9 +1,12 @@
 """The way to one anchor. It keeps one that fails, or is slow, from crowding the others out of a worker."""
 
 import asyncio
+import random
+import statistics
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import structlog
@@ -16,7 +19,9 @@ log = structlog.get_logger()
 
 Answer = TypeVar("Answer")
 
-_MOST_CALLS = 750  # A worker takes on 2,000 new sagas at a time.
+# A worker takes on 2,000 new sagas at a time, and one anchor may keep no more than these of them waiting.
+_MOST_OPENING, _MOST_CALLS = 250, 750
+_SOONEST_RETURN_SECONDS, _LATEST_RETURN_SECONDS = 0.5, 120
 # A call is several requests. With all of a backlog's under way at once, each would be too slow to finish.
 _AT_ONCE = 64
 _FAILURES_TO_PAUSE = 5
@@ -28,14 +33,17 @@ _WEIGHT_OF_LATEST = 0.1  # In the moving average of its time to answer.
 class Busy(Unavailable):
     """Our own line for the anchor is full. It says nothing against the anchor."""
 
-    def __init__(self, anchor_name: str) -> None:
+    def __init__(self, anchor_name: str, *, seconds: float = 1) -> None:
         super().__init__(f"a turn at {anchor_name}")
+        self.seconds = seconds  # When to come back.
 
 
 class AnchorGate:
     def __init__(self, name: str, anchor: Anchor) -> None:
         self.name = name
         self.anchor = anchor
+        self._opening: dict[object, float] = {}  # Since when each order has been in the making.
+        self._booked_until = 0.0
         self._calls = 0  # Under way or in line.
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._failing: set[object] = set()  # What it has failed on since it last answered.
@@ -55,6 +63,17 @@ class AnchorGate:
             "answered_ago": None,
             "failed_ago": None,
         } | {f"{result}_ago": now - at for result, at in self._latest.items()}
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        """A place for the calls that open one order. New work is turned away here, before it costs any."""
+        if len(self._opening) >= _MOST_OPENING:
+            raise Busy(self.name, seconds=self._book_a_return())
+        self._opening[place := object()] = time.monotonic()
+        try:
+            yield
+        finally:
+            del self._opening[place]
 
     async def ask(
         self,
@@ -98,6 +117,19 @@ class AnchorGate:
         except Exception as error:
             # An adapter's fault proves nothing about the order. Its message may quote a secret.
             raise Unavailable(f"the client of {self.name} failed with {type(error).__name__}") from error
+
+    def _book_a_return(self) -> float:
+        """Spaced out, or a backlog would use the worker up by asking again and again.
+
+        The typical order is half made, so this brings them back twice as fast as places come free.
+        """
+        now = time.monotonic()
+        typical_age = max(now - statistics.median(self._opening.values()), _SOONEST_RETURN_SECONDS)
+        seconds = max(self._booked_until - now, _SOONEST_RETURN_SECONDS) + typical_age / _MOST_OPENING
+        if seconds > _LATEST_RETURN_SECONDS:
+            return random.uniform(_LATEST_RETURN_SECONDS / 2, _LATEST_RETURN_SECONDS)
+        self._booked_until = now + seconds
+        return seconds
 
     def _require_not_paused(self) -> None:
         if time.monotonic() < self._paused_until:

@@ -28,8 +28,11 @@ def connect(url: str) -> AsyncEngine:
         database = create_async_engine(
             read_url(url),
             connect_args={"async_creator_fn": open_session},
-            pool_size=10,
-            max_overflow=10,
+            # A new connection must plan every statement again, so none is closed after a burst,
+            # and the one that was used last is used next.
+            pool_size=20,
+            max_overflow=0,
+            pool_use_lifo=True,
             hide_parameters=True,
         )
     except ArgumentError:

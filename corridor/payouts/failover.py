@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import text
 
-from anchors import AnchorError, NeedsInfo, NotReady, Refused, Unavailable
+from anchors import AnchorError, Instructions, NeedsInfo, NotReady, Refused, Unavailable
 from bridge import MovementFailed, OverCap
 from corridor.anchor_gate import Busy
 from corridor.payouts.funding import FundedBefore, has_room, rail_for
@@ -52,7 +52,7 @@ async def get_funded(step: PayoutStep) -> None:
     try:
         await _try_each(step, terms)
     except Busy as error:
-        raise Wait(str(error), seconds=1, queued=True) from error
+        raise Wait(str(error), seconds=error.seconds, queued=True) from error
     except NeedsInfo as needed:
         await wait_for_info(step, needed, overdue=StepFailed)
     except OverCap as error:
@@ -120,31 +120,8 @@ async def _try_each(step: PayoutStep, terms: Terms) -> None:
 async def _fund_at(step: PayoutStep, name: str) -> None:
     instructions, fresh_until = instructions_in(step.state), 0.0
     if instructions is None:
-        await rail_for(step).recall()
-        await cleared_to_send(step)
-        if is_new := not step.state.get("order"):
-            await _require_room(step, name)
-            await open_order(step, Terms.of(step), name)
-        order = await read_order(step)
-        try:
-            instructions, fund_by = await check_ready(step, Terms.of(step), order)
-        except Lapsed:
-            if is_new:  # Another would fare no better.
-                raise Refused(
-                    f"the order ended before it was funded: {said(order)}, and out of time"
-                ) from None
-            raise
-        fresh_until = time.monotonic() + _FRESH_SECONDS
-        expected = (step.state["quote"] or {}).get("amount_out") or arriving(step, order)
-        if len(step.input["anchors"]) > 1:
-            step.write(Write(_NOTE_ACCOUNT, {"account": instructions.account, "anchor": name}))
-        await step.checkpoint(
-            instructions=vars(instructions),
-            fund_by=fund_by,
-            expected=expected,
-            troubled_at=None,
-            missing=None,
-        )
+        with step.services.rails.gate(name).opening():
+            instructions, fresh_until = await _get_instructions(step, name)
 
     async def recheck() -> None:
         nonlocal fresh_until
@@ -162,6 +139,30 @@ async def _fund_at(step: PayoutStep, name: str) -> None:
             raise Lapsed
 
     await rail_for(step).fund(instructions, recheck)
+
+
+async def _get_instructions(step: PayoutStep, name: str) -> tuple[Instructions, float]:
+    """Open an order if there is none, and record where it is to be paid. Also says how long that is fresh."""
+    await rail_for(step).recall()
+    await cleared_to_send(step)
+    if is_new := not step.state.get("order"):
+        await _require_room(step, name)
+        await open_order(step, Terms.of(step), name)
+    order = await read_order(step)
+    try:
+        instructions, fund_by = await check_ready(step, Terms.of(step), order)
+    except Lapsed:
+        if is_new:  # Another would fare no better.
+            raise Refused(f"the order ended before it was funded: {said(order)}, and out of time") from None
+        raise
+    fresh_until = time.monotonic() + _FRESH_SECONDS
+    expected = (step.state["quote"] or {}).get("amount_out") or arriving(step, order)
+    if len(step.input["anchors"]) > 1:
+        step.write(Write(_NOTE_ACCOUNT, {"account": instructions.account, "anchor": name}))
+    await step.checkpoint(
+        instructions=vars(instructions), fund_by=fund_by, expected=expected, troubled_at=None, missing=None
+    )
+    return instructions, fresh_until
 
 
 async def _require_room(step: PayoutStep, name: str) -> None:

@@ -99,7 +99,7 @@ async def _follow(step: PayoutStep, terms: Terms) -> dict[str, str | None]:
         if order.stage is Stage.NEEDS_INFO:
             await provide(step, terms)
     except Busy as error:
-        raise Wait(str(error), seconds=1) from error
+        raise Wait(str(error), seconds=error.seconds) from error
     except Refused as error:
         raise ManualReviewError(f"the anchor was funded, but {error}") from error
     except NeedsInfo as needed:

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import ExitStack
 
 import pytest
 
@@ -43,3 +44,22 @@ async def test_those_in_line_are_not_sent_to_an_anchor_that_was_paused_meanwhile
 
     assert ["is paused" in str(each) for each in errors] == [False] * 5 + [True] * 3
     assert gate.results == {"failed": 5}
+
+
+def test_a_backlog_that_is_turned_away_is_told_to_come_back_spaced_out(gate):
+    def turned_away():
+        with pytest.raises(Busy) as busy, gate.opening():
+            pass
+        return busy.value.seconds
+
+    with ExitStack() as places:
+        for _ in range(anchor_gate._MOST_OPENING):
+            places.enter_context(gate.opening())
+        waits = [turned_away() for _ in range(3000)]
+        gate._booked_until += 3600
+        longest = turned_away()
+
+    assert waits[0] < 1 < 4 < max(waits)
+    assert 60 <= longest <= 120
+    with gate.opening():
+        assert len(gate._opening) == 1
