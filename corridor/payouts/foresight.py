@@ -92,7 +92,3 @@ class Foresight:
         self._left[account] -= terms.total
         self._sent[account] += terms.amount
         return Forecast.NEEDS_APPROVAL if needs_approval else Forecast.NEW
-
-
-async def foresee(app: "Corridor", payouts: Sequence[CheckedPayout]) -> list[Forecast | CorridorError]:
-    return await Foresight(app).of(payouts)

@@ -50,11 +50,10 @@ async def supply_details(
         if names_in(details) - names_in(had):
             await _screen_again(shard, payout_id, details)
         values = {"id": payout_id, "old": sealed, "new": shard.details.sealed(payout_id, details)}
-        async with shard.database.begin() as connection:
+        async with shard.engine.signalling(payout_id) as connection:
             if (await connection.execute(text(_REPLACE), values)).rowcount:
                 await write_all(connection, writes)
-                break
-    await shard.engine.signal(payout_id)
+                return
 
 
 async def _screen_again(shard: Corridor, payout_id: str, details: Details) -> None:

@@ -31,7 +31,7 @@ from corridor.saga import SagaExists, SagaView, Status, view_sagas
 from corridor.saga.failures import printable
 from corridor.settings import required
 from ledger import format_amount
-from ledger.batching import query, write_all
+from ledger.batching import query, run_alone, write_all
 
 log = structlog.get_logger()
 
@@ -124,11 +124,9 @@ async def receive_callback(app: Corridor, anchor: str, headers: Mapping[str, str
     sql, order = "select id::text from payouts where external_order = :order", f"{anchor}/{order}"
     if (shard := await app.shards.having(sql, order=order)) is None:
         return
-    async with shard.database.begin() as connection:
-        if payout_id := await connection.scalar(text(sql), {"order": order}):
+    for (payout_id,) in await run_alone(shard.database, sql, order=order):
+        async with shard.engine.signalling(payout_id) as connection:
             await write_all(connection, [watch(payout_id, in_seconds=0)])
-    if payout_id:
-        await shard.engine.signal(payout_id)
 
 
 async def evidence_of(connection: AsyncConnection, payout_id: str) -> list[dict[str, Any]]:

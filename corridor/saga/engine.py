@@ -1,8 +1,8 @@
 """The engine's front: start a saga, drive it, await it, signal it, cancel it, rule on it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import Any, Generic, Self
 from uuid import UUID, uuid4
@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 import structlog
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.ext.asyncio import AsyncEngine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from structlog.contextvars import bind_contextvars
 
 from corridor.database.clock import Clock
@@ -214,8 +214,16 @@ class Engine(Generic[Services]):
 
     async def signal(self, saga_id: UUID | str) -> None:
         """Cut the saga's present or next wait short."""
+        async with self.signalling(saga_id):
+            pass
+
+    @asynccontextmanager
+    async def signalling(self, saga_id: UUID | str) -> AsyncIterator[AsyncConnection]:
+        """A transaction for what the saga waits for. The signal commits with it, so no crash parts them."""
         async with self.database.begin() as connection:
+            # First, since the saga's own commits also lock it before any other row.
             await connection.execute(text(_SIGNAL), {"id": _canonical(saga_id)})
+            yield connection
 
     async def signal_all(self, *, waiting_for: str) -> None:
         """Signal the sagas whose wait begins with these words."""

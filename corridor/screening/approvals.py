@@ -79,13 +79,12 @@ class _Verdict(Action):
                 "person": decision.person,
                 "reason": decision.reason,
             }
-            async with shard.database.begin() as connection:
+            async with shard.engine.signalling(saga_id) as connection:
                 if not (await connection.execute(text(_DECIDE), values)).rowcount:
                     raise Conflict("it has just been decided by somebody else")
                 await write_all(connection, [decision.line(saga_id, requester=found.requester)])
         elif found.verdict != self.verdict:
             raise Conflict(f"it is already {found.verdict}")
-        await shard.engine.signal(saga_id)
 
 
 @dataclass(frozen=True, kw_only=True)

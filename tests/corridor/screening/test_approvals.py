@@ -6,6 +6,7 @@ from corridor.errors import CorridorError
 from corridor.operators.people import Vouched
 from corridor.payouts.cancelling import cancel_payout
 from corridor.payouts.creation import PayoutRequest, create_payout
+from corridor.screening import approvals
 from corridor.screening.actions import Freeze, SetLimits
 from corridor.screening.approvals import Approve, Reject, list_waiting
 from tests.corridor.api.test_operations import CHECKER, MAKER, two_people
@@ -42,24 +43,23 @@ async def test_above_the_threshold_nothing_moves_until_somebody_else_approves(wo
     assert (await world.pay(route, "100"))["outcome"] == "delivered"
 
 
-async def test_an_approval_whose_process_dies_before_it_wakes_the_saga_still_counts(world, monkeypatch):
-    async def die(_):
+async def test_an_approval_its_audit_line_and_the_sagas_waking_commit_together(world, monkeypatch):
+    async def die(*_):
         raise asyncio.CancelledError
 
-    repeated, left = ids = [await world.create(amount="101") for _ in range(2)]
-    for each in ids:
-        await world.run(each, wait=False)
-        with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
-            patch.setattr(world.app.engine, "signal", die)
-            await world.decide(Approve(ids=[each]))
-    assert (await world.decide(Approve(ids=[repeated])))["resolved"] == [repeated]
-    due = "select id::text from sagas where wake_at <= now()"
-    assert await world.sql(due) == [(repeated,)]
-    await world.sql("update sagas set wake_at = wake_at - interval '5 min' where id = :id", id=left)
-    assert sorted(await world.sql(due)) == sorted(zip(ids))
-    assert [(await world.finish(each))["outcome"] for each in ids] == ["delivered"] * 2
-    lines = await world.sql("select subject from audit_log where action = 'approval.approve' order by id")
-    assert (lines, len(await world.sent())) == ([(repeated,), (left,)], 2)
+    standing = """
+        select verdict, wake_at <= now(), (select count(*) from audit_log where subject = s.id::text)
+        from sagas s join approvals using (id)
+    """
+    await world.run(payout_id := await world.create(amount="101"), wait=False)
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(approvals, "write_all", die)
+        await world.decide(Approve(ids=[payout_id]))
+    assert await world.sql(standing) == [(None, False, 0)]
+    for _ in range(2):
+        assert (await world.decide(Approve(ids=[payout_id])))["resolved"] == [payout_id]
+        assert await world.sql(standing) == [("approved", True, 1)]
+    assert (await world.finish(payout_id))["outcome"] == "delivered"
 
 
 async def test_one_that_is_rejected_cancelled_or_forgotten_is_released(world):

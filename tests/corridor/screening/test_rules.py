@@ -8,7 +8,7 @@ from corridor.customers import show_customer
 from corridor.errors import CorridorError
 from corridor.payouts.cancelling import cancel_payout
 from corridor.payouts.checking import PayoutRequest, check_payout
-from corridor.payouts.foresight import foresee
+from corridor.payouts.foresight import Foresight
 from corridor.payouts.supplying import supply_details
 from corridor.screening.actions import Allow, Deny, Freeze, SetLimits, Unfreeze
 from corridor.screening.settings import Limits
@@ -94,7 +94,7 @@ async def test_foresight_says_what_creation_then_does(world):
         check_payout(world.app, PayoutRequest(route="mxn", name="Any Recipient", **ACCOUNTS["mxn"], **each))
         for each in fields
     ]
-    assert [getattr(each, "code", each) for each in await foresee(world.app, checked)] == [
+    assert [getattr(each, "code", each) for each in await Foresight(world.app).of(checked)] == [
         "exists",
         "idempotency_key_reused",
         "needs_approval",
