@@ -130,4 +130,8 @@ async def _require_own(connection: AsyncConnection, app: Corridor) -> None:
         )
     if (app.settings.second_person or app.settings.is_public) and not found.second_person:
         # Kept in the database, or whoever acts alone could switch it off with a variable.
+        if not await connection.scalar(text("select has_table_privilege('installation', 'update')")):
+            raise CorridorError(
+                "only the database's owner can turn second_person on: run `corridor grant` with it set"
+            )
         await connection.execute(text("update installation set second_person = true"))

@@ -31,7 +31,8 @@ _INSTANT = timedelta(microseconds=1)
 
 
 def check_period(after: datetime | None, until: datetime | None) -> None:
-    if after and until and after > until:
+    """`after` is the last instant before the period."""
+    if after and until and after >= until:
         raise CorridorError("the period would begin after it ends")
 
 
@@ -140,7 +141,8 @@ async def statement_page(
     cursor: str | None = None,
 ) -> Page:
     """What has changed a customer's available balance, newest first."""
-    check_period(after, until)
+    if after != until:  # A program that polls may ask about no time at all.
+        check_period(after, until)
     account = Account(Kind.AVAILABLE, app.settings.asset(asset_code), customer_name(customer))
 
     async def read(shard: "Corridor", last: Json | None, count: int) -> list[Json]:

@@ -48,7 +48,7 @@ async def work(
 
 async def _on_temporal(app: Corridor) -> Callable[[Corridor], Worker]:
     if find_spec("temporalio") is None:
-        raise CorridorError("--engine temporal needs Temporal's library: pip install 'corridor[temporal]'")
+        raise CorridorError("--engine temporal needs temporalio: install Corridor with its `temporal` extra")
     from corridor.temporal.client import connect, queue_of
     from corridor.temporal.worker import TemporalWorker
 

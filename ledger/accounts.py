@@ -38,6 +38,11 @@ CREDIT_KINDS = CUSTOMER_KINDS | {
     Kind.SIM_SOURCE,
 }
 
+# Customers are covered while what is held, less what is pledged, is at least what they are owed.
+HELD = (Kind.TREASURY, Kind.ESCROW, Kind.ANCHOR, Kind.CLEARING)
+PLEDGED = (Kind.BRIDGE_PAYABLE, Kind.OUTGOING)  # Held, but on its way to somebody else.
+OWED = (Kind.AVAILABLE, Kind.HOLD, Kind.SUSPENSE)
+
 
 class Account(NamedTuple):
     """An account exists from its first entry on; nothing has to open it."""

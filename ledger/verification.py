@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ledger.accounts import HELD, OWED, PLEDGED
 from ledger.batching import whole_tables
+from ledger.money import format_amount
 from ledger.seals import broken_seals
 
 _MOST_PER_CHECK = 100
+_STROOP = format_amount(1)
 
 _ACCOUNT = "concat_ws(':', a.kind, nullif(a.owner, '')), split_part(a.asset, ':', 1)"
 _LINES = """(
@@ -42,8 +45,8 @@ _CHECKS = {
         where p.balance <> p.recomputed group by a.id
     """,
     "balance_differs": f"""
-        select format('the balance of %s in %s is %s units away from its postings',
-                      {_ACCOUNT}, a.balance - coalesce(p.total, 0))
+        select format('the balance of %s in %s is %s away from its postings',
+                      {_ACCOUNT}, (a.balance - coalesce(p.total, 0)) * {_STROOP})
         from ledger_accounts a
         left join (select account_id as id, sum(amount) as total from ledger_postings group by 1) p using (id)
         where a.balance <> coalesce(p.total, 0)
@@ -59,13 +62,11 @@ _CHECKS = {
         left join ledger_entries opening on opening.key = l.closes
         where opening.amounts[array_position(opening.accounts, l.account_id)] is distinct from -l.amount
     """,
-    "not_covered": """
-        select format('what customers are owed in %s exceeds its cover by %s units', asset, -sum(balance))
-        from ledger_accounts
-        where kind in (
-            'treasury', 'escrow', 'anchor', 'clearing', 'bridge_payable',
-            'available', 'hold', 'suspense', 'outgoing'
+    "not_covered": f"""
+        select format(
+            'what customers are owed in %s exceeds its cover by %s', asset, -sum(balance) * {_STROOP}
         )
+        from ledger_accounts where kind = any('{{{",".join((*HELD, *PLEDGED, *OWED))}}}')
         group by asset having sum(balance) < 0
     """,
 }

@@ -5,10 +5,7 @@ from collections.abc import Iterable
 
 from corridor.plain import Json
 from ledger import Asset, format_amount
-
-HELD = ("treasury", "escrow", "anchor", "clearing")
-PLEDGED = ("bridge_payable", "outgoing")  # Held, but on its way to somebody else.
-OWED = ("available", "hold", "suspense")
+from ledger.accounts import HELD, OWED, PLEDGED
 
 
 def cover_of(balances: Iterable[tuple[str, str, int]], assets: Iterable[Asset]) -> list[Json]:
@@ -18,7 +15,7 @@ def cover_of(balances: Iterable[tuple[str, str, int]], assets: Iterable[Asset]) 
         sums[asset][kind] += balance if kind in HELD else -balance
     lines = []
     for asset in assets:
-        amounts = {kind: sums[asset][kind] for kind in (*HELD, *PLEDGED, *OWED)}
+        amounts = {kind.value: sums[asset][kind] for kind in (*HELD, *PLEDGED, *OWED)}
         cover = sum(amounts[kind] for kind in HELD) - sum(amounts[kind] for kind in PLEDGED)
         owed = sum(amounts[kind] for kind in OWED)
         amounts |= {"cover": cover, "owed": owed, "surplus": cover - owed}

@@ -13,7 +13,6 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from corridor.app import Corridor
 from corridor.metrics.anchor_health import STATES, anchor_health
-from corridor.metrics.cover import HELD, OWED, PLEDGED
 from corridor.metrics.reading import rows_by_shard
 from corridor.metrics.standing import WAITING, standing
 from corridor.pauses import EVERYTHING
@@ -21,6 +20,7 @@ from corridor.payouts.outcomes import Outcome
 from corridor.plain import Json
 from corridor.shards import QUICK_SECONDS, ShardDown
 from ledger import UNIT
+from ledger.accounts import HELD, OWED, PLEDGED
 
 Sample = tuple[str, float | str, Mapping[str, object]]
 

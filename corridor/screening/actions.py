@@ -1,5 +1,6 @@
 """Changing the rules. One person can tighten them at once; loosening them takes two."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 from uuid import UUID
@@ -18,7 +19,7 @@ from corridor.payouts.account_numbers import masked, normalise
 from corridor.plain import Json
 from corridor.screening.marks import account_mark, name_mark
 from corridor.text import one_line, typed_id
-from ledger import parse_amount
+from ledger import format_amount, parse_amount
 from ledger.batching import Write
 
 _FREEZE = """
@@ -31,6 +32,7 @@ _SET_LIMITS = """
     set (per_payout, per_day, approval_above)
         = (excluded.per_payout, excluded.per_day, excluded.approval_above)
 """
+_OWN_LIMITS = "select to_json(l) from customer_limits l where (customer, asset) = (q ->> 0, q ->> 1)"
 _DENIED = """
     select d.id::text, created_at, details from deny_list d
     where d.id {comparison} cast(:id as uuid) and details is not null order by d.id limit :count
@@ -75,17 +77,21 @@ class Unfreeze(_AboutCustomer):
 
 @dataclass(frozen=True, kw_only=True)
 class SetLimits(_AboutCustomer):
-    """Replaces the customer's own limits. Where one is left out, that of corridor.toml holds."""
+    """Replaces the customer's own limits, but for those named in `keep`. For None, corridor.toml's holds."""
 
     action = "customer.limits"
     asset: str | None = None
     per_payout: str | None = None
     per_day: str | None = None
     approval_above: str | None = None
+    keep: Sequence[str] = field(default=(), repr=False)
 
     async def prepare(self, app: Corridor) -> Self:
         self._limits()
-        return replace(await super().prepare(app), asset=app.settings.asset(self.asset).code)
+        action, asset = await super().prepare(app), app.settings.asset(self.asset)
+        own = await app.lookups.ask(_OWN_LIMITS, [action.customer, asset]) or {}
+        kept: Json = {name: format_amount(own[name]) for name in self.keep if own.get(name) is not None}
+        return replace(action, asset=asset.code, keep=(), **kept)
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         row = {"customer": self.customer, "asset": app.settings.asset(self.asset)} | self._limits()

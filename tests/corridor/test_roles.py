@@ -213,3 +213,11 @@ async def test_the_runbook_ends_a_lockout(world):
     hashed, _ = await hashing.communicate(f"{again.password}\n".encode())
     await world.sql(sql.replace("HASH", hashed.decode().strip()).replace("NAME", "ana"))
     assert await sign_in(world.app.database, again) == "ana"
+
+
+async def test_the_role_is_told_who_can_turn_the_two_person_rule_on(world, role, database_url):
+    await become(world, role, database_url)
+    with pytest.raises(CorridorError, match="only the database's owner"):
+        await world.reopen(second_person=True)
+    await world.reopen(second_person=True, database_url=SecretStr(database_url))
+    await become(world, role, database_url)

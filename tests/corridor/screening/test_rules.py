@@ -131,3 +131,14 @@ async def test_a_shard_that_was_down_learns_what_was_denied_and_allowed_meanwhil
     await level_copies(sharded.app)
     codes = [await code_of(sharded.create(customer="globex", name=each)) for each in ("New Name", "Old Name")]
     assert codes == ["denied", "accepted"]
+
+
+async def test_limits_that_are_to_be_kept_outlast_a_change_of_the_others(world):
+    await world.decide(SetLimits(customer="acme", per_day="150.5", approval_above="70"))
+    changed = await world.decide(SetLimits(customer="acme", per_payout="90", keep=["per_day"]))
+    assert [changed[each] for each in ("per_payout", "per_day", "approval_above")] == [
+        "90",
+        "150.5000000",
+        None,
+    ]
+    assert await world.sql("select per_day, approval_above from customer_limits") == [(1_505_000_000, None)]
