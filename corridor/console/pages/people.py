@@ -11,15 +11,7 @@ from corridor.console.visits import Pages, Visit, go_to, refusal
 from corridor.errors import CorridorError
 from corridor.operators.decisions import decide, role_for
 from corridor.operators.people import Role, hash_password
-from corridor.operators.users import (
-    KEYS_OUTLIVE,
-    AddUser,
-    ChangePassword,
-    DisableUser,
-    SetRole,
-    everybody,
-    live_keys_of,
-)
+from corridor.operators.users import AddUser, ChangePassword, DisableUser, SetRole, everybody, live_keys_of
 
 pages = Pages()
 
@@ -63,7 +55,11 @@ async def disable(visit: Visit) -> Question:
         action=DisableUser(name=name),
         title=f"Disable {name}",
         explanation="This is for good. They are signed out, and their open proposals lapse."
-        + (f" But {KEYS_OUTLIVE}." if keys else ""),
+        + (
+            " Their API keys are revoked, so first give a new key to each program that must go on."
+            if keys
+            else ""
+        ),
         facts={"Live API keys": ", ".join(keys)} if keys else {},
         button="Disable",
         back="/people",

@@ -30,17 +30,11 @@ async def test_the_last_approver_and_an_operator_can_add_a_user_and_change_a_rol
         await approve(world.app, CHECKER, demotion["proposal"])
 
 
-async def test_disabling_a_person_names_the_keys_that_still_work(world):
+async def test_disabling_a_person_names_the_keys_that_go_with_them(world):
     checker = await (await serve_console(world)).browser("checker")
     for name, who in [("payroll", SECOND), ("retired", SECOND), ("another's", MAKER)]:
         await world.decide(CreateKey(name=name), who)
     await world.decide(RevokeKey(name="retired"), SECOND)
     page = await checker.get("/people/disable", name="second")
-    assert [each in page.text for each in ("payroll", "corridor key revoke", "retired")] == [
-        True,
-        True,
-        False,
-    ]
-    result = await world.decide(DisableUser(name="second"), CHECKER)
-    assert (result["live_keys"], "still create payouts" in result["warning"]) == (["payroll"], True)
-    assert (await world.decide(DisableUser(name="reader"), CHECKER))["warning"] is None
+    assert [each in page.text for each in ("payroll", "keys are revoked", "retired")] == [True, True, False]
+    assert (await world.decide(DisableUser(name="second"), CHECKER))["revoked_keys"] == ["payroll"]
