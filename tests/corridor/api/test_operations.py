@@ -41,7 +41,7 @@ async def test_a_resolution_sent_five_times_is_one_proposal_in_the_key_makers_na
     assert (await world.finish(payout_id))["outcome"] == "refunded"
     assert (await makers.post(path, asked, once="k")).body == replies[0].body
     await world.decide(DisableUser(name="maker"), CHECKER)
-    assert (await makers.post("/v1/pause", {"reason": "why not"})).refusal == (403, "not_allowed")
+    assert (await makers.post("/v1/pause", {"reason": "why not"})).refusal == (401, "unauthorized")
     assert (await makers.post("/v1/payouts", PAYOUT, once="k")).status == 201  # A backend outlives its maker.
 
 
