@@ -42,7 +42,7 @@ async def test_a_resolution_sent_five_times_is_one_proposal_in_the_key_makers_na
     assert (await makers.post(path, asked, once="k")).body == replies[0].body
     await world.decide(DisableUser(name="maker"), CHECKER)
     assert (await makers.post("/v1/pause", {"reason": "why not"})).refusal == (401, "unauthorized")
-    assert (await makers.post("/v1/payouts", PAYOUT, once="k")).status == 201  # A backend outlives its maker.
+    assert (await makers.post("/v1/payouts", PAYOUT, once="k")).refusal == (401, "unauthorized")
 
 
 async def test_pausing_freezing_limits_and_the_deny_list(api):
