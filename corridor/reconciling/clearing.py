@@ -140,7 +140,10 @@ def _finding(
         action = f"If that shard was restored, put it back: `corridor transfer recredit {transfer}`."
     else:
         cause = f"Shard {other.shard} has credited transfer {transfer}, and its debit is missing here."
-        action = "If this shard was restored, send that transfer again with its key."
+        action = (
+            "If this shard was restored, send that transfer again with its key. If the key has been used"
+            f" for another since, put the debit back: `corridor transfer recredit {transfer}`."
+        )
     return Finding(
         kind=BreakKind.CLEARING_DIFFERS,
         subject=f"{reference} with {_source(other)}",

@@ -17,6 +17,11 @@ def debit(transfer_id: str, terms: Mapping[str, Any], to_shard: int) -> Entry:
     return _entry(f"{transfer_id}:{DEBIT}", "transfer.debit", terms, _available(terms, "customer"), owed)
 
 
+def debit_put_back(transfer_id: str, terms: Mapping[str, Any], to_shard: int) -> Entry:
+    """Of a transfer that a restore has lost, and whose id and keys another has taken since."""
+    return debit(f"{transfer_id}:lost to {to_shard}", terms, to_shard)
+
+
 def debit_returned(transfer_id: str, terms: Mapping[str, Any], to_shard: int) -> Entry:
     owed = due_to(to_shard, Asset(terms["asset"]))
     return _entry(f"{transfer_id}:{DEBIT}", "transfer.returned", terms, owed, _available(terms, "customer"))

@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy.exc import IntegrityError
 
 from bridge.envelopes import join_address
+from bridge.history import payments_where
 from bridge.movement import NO_MEMO, source_tag
 from corridor.app import Corridor
 from corridor.company_rows import introduce
@@ -42,6 +43,7 @@ _POSITION = """
 """
 _RECORD = "insert into settlements select * from jsonb_populate_recordset(null::settlements, %s)"
 _CHECK = "select settlement_check(%s)"
+_LOOK_AHEAD = 100
 
 
 @dataclass(frozen=True)
@@ -143,16 +145,20 @@ async def _pay(
 
 
 async def _adopt_forgotten(shard: Corridor, position: Json) -> bool:
-    """After a restore nobody replays a settlement, so the network is asked for the next number's."""
-    tag = source_tag(source_id(_reference(shard, position["next"])))
+    """After a restore nobody replays a settlement, so the network is asked for those of the next numbers.
+
+    The very next would not do: one that failed or was cancelled has left nothing there.
+    """
+    numbers = range(position["next"], position["next"] + _LOOK_AHEAD)
+    by_tag = {source_tag(source_id(_reference(shard, each))): each for each in numbers}
     payees = {each.rails.bridge.treasury: each.shard for each in shard.shards.all}
-    for seen in await shard.rails.bridge.seen(Kind.TREASURY, tag):
-        sent = seen.content
-        if seen.successful and sent.amount and sent.receiver in payees:
-            payment = _Payment(shard.shard, payees[sent.receiver], Asset(sent.asset), sent.amount)
-            await _pay(shard, payment, position, None, was_sent=True)
-            return True
-    return False
+    async with shard.database.connect() as connection:
+        found = await payments_where(connection, "p.tag = any(:tags)", tags=list(by_tag))
+    forgotten = {by_tag[str(each.tag)]: each for each in found if each.receiver in payees}
+    for number, sent in sorted(forgotten.items()):
+        payment = _Payment(shard.shard, payees[sent.receiver], sent.asset, sent.amount)
+        await _pay(shard, payment, position | {"next": number}, None, was_sent=True)
+    return bool(forgotten)
 
 
 def _reference(payer: Corridor, number: int) -> str:

@@ -4,14 +4,14 @@ from contextlib import asynccontextmanager
 import pytest
 from pydantic import SecretStr
 
-from corridor.errors import CorridorError
+from corridor.errors import Conflict, CorridorError
 from corridor.reconciling.shards import reconcile_all
 from corridor.screening.actions import Freeze
 from corridor.testnet import fund_customer
 from corridor.transfers.mending import Recredit
 from corridor.transfers.settling import Settle, list_shards, settle_if_short
-from corridor.treasury.actions import Withdraw
-from ledger import Kind
+from corridor.treasury.actions import CancelMove, Withdraw
+from ledger import InsufficientFunds, Kind
 from tests.corridor.transfers.test_saga import available, finish, start
 from tests.waiting import until
 
@@ -97,6 +97,8 @@ async def test_a_debit_and_a_settlement_that_a_restore_lost_are_made_good(sharde
     await sharded.reopen(envelope_seconds=3)
     async with backup_of_shard(sharded, new_database, 0):
         lost = await finish(sharded, await start(sharded, key="k"))
+        # Its number is missing on the network, and must not hide the next one's payment.
+        await sharded.move(CancelMove(move=(await sharded.decide(Settle()))["moves"][0]["id"]))
         await sharded.run((await sharded.decide(Settle()))["moves"][0]["id"])
     await sharded.app.rails.bridge.follower.catch_up()
     await settle_if_short(sharded.app)
@@ -124,13 +126,26 @@ async def test_a_replay_that_was_credited_waits_for_its_funds_and_is_never_abort
     assert await available(sharded) == ["1000.0000000", "12000.0000000"]
 
 
-async def test_a_forgotten_key_that_is_used_for_another_transfer_completes_on_no_old_credit(
-    sharded, new_database
-):
+async def test_a_lost_debit_whose_key_was_used_for_another_transfer_is_put_back(sharded, new_database):
+    await sharded.customer("initech")
     async with backup_of_shard(sharded, new_database, 0):
-        await finish(sharded, await start(sharded, "1000", key="k"))
-    assert (await finish(sharded, await start(sharded, "1", key="k")))["state"] == "COMPENSATED"
-    assert [each["amount"] for each in await breaks(sharded)] == ["1000.0000000"]
+        for key, amount in (("a", "1000"), ("b", "200")):
+            await finish(sharded, await start(sharded, amount, key=key))
+    # The first meets the forgotten credit, and must not complete on it. The second goes to another shard.
+    reused = [await start(sharded, "1", key="a"), await start(sharded, "4500", "acme", "initech", key="b")]
+    assert [(await finish(sharded, each))["state"] for each in reused] == ["COMPENSATED", "COMPLETED"]
+    found = {each["amount"]: each["action"] for each in await breaks(sharded)}
+    assert f"transfer recredit {reused[0]}" in found["1000.0000000"]
+
+    with pytest.raises(InsufficientFunds):
+        await sharded.decide(Recredit(transfer=reused[0]))
+    await finish(sharded, await start(sharded, "4500", "initech", "acme"))
+    for each in reused * 2:
+        await sharded.decide(Recredit(transfer=each))
+    assert (await breaks(sharded), await available(sharded)) == ([], ["3800.0000000", "6200.0000000"])
+    assert await sharded.sql("select subject from audit_log order by id") == [(each,) for each in reused]
+    with pytest.raises(Conflict, match="ABORTED, so it has no credit or debit"):
+        await sharded.decide(Recredit(transfer=(await finish(sharded, await start(sharded, "9999")))["id"]))
 
 
 async def test_only_a_settlement_pays_another_shards_treasury(sharded):
