@@ -1,5 +1,7 @@
 """What a person can ask for the channels, and for a history that has broken off."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -30,9 +32,9 @@ class SetChannels(OnShard):
         return self
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        await commit(app, decision.line("channels", count=self.count))
-        await app.rails.bridge.channels.grow_to(self.count, app.rails.keys.channel)
-        await app.rails.bridge.channels.shrink_to(self.count)
+        async with _on_record(app, decision, "channels", count=self.count):
+            await app.rails.bridge.channels.grow_to(self.count, app.rails.keys.channel)
+            await app.rails.bridge.channels.shrink_to(self.count)
         return {"channels": await list_channels(app)}
 
 
@@ -41,8 +43,8 @@ class TopUpChannels(OnShard):
     action = "channels.top_up"
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        await commit(app, decision.line("channels"))
-        filled = await app.rails.bridge.channels.top_up(everyone=True)
+        async with _on_record(app, decision, "channels"):
+            filled = await app.rails.bridge.channels.top_up(everyone=True)
         return {"topped_up": filled, "channels": await list_channels(app)}
 
 
@@ -66,24 +68,23 @@ class RepairNetwork(OnShard):
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         rails, archive = app.rails, self._archive(app)
-        await (
-            rails.horizon.check_network()
-        )  # The wrong network looks like a reset, and must not pass for one.
+        # The wrong network looks like a reset, and must not pass for one.
+        await rails.horizon.check_network()
         if not await is_following(app.database):
             raise CorridorError("the accounts are not set up: run `corridor init`")
-        gap = decision.line("network", repairs="gap", **await self.summary(app))
+        gap = {"repairs": "gap"} | await self.summary(app)
         if archive:
             await archive.check_network()
-            await commit(app, gap)
-            await repairs.fill_gap(app.database, rails.bridge.follower.through(archive))
+            async with _on_record(app, decision, "network", **gap):
+                await repairs.fill_gap(app.database, rails.bridge.follower.through(archive))
             return {"repaired": "gap"}
         try:
             await rails.bridge.follower.catch_up()
         except HistoryGap:
-            await commit(app, gap)
-            await repairs.skip_gap(
-                app.database, rails.horizon, rails.bridge.follower, rails.bridge.bookkeeper
-            )
+            async with _on_record(app, decision, "network", **gap):
+                await repairs.skip_gap(
+                    app.database, rails.horizon, rails.bridge.follower, rails.bridge.bookkeeper
+                )
             return {"repaired": "gap"}
         except NetworkReset:
             await self._start_anew(app, decision)
@@ -104,3 +105,13 @@ class RepairNetwork(OnShard):
             await repairs.forget_network(connection)
             await write_all(connection, [decision.line("network", repairs="reset")])
         await open_accounts(app, channels=channels)
+
+
+@asynccontextmanager
+async def _on_record(
+    app: Corridor, decision: Decision, subject: str, **details: object
+) -> AsyncIterator[None]:
+    """No transaction covers this work, so one line says that it has begun, and another that it is done."""
+    await commit(app, decision.line(subject, stage="begun", **details))
+    yield
+    await commit(app, decision.line(subject, stage="done", **details))
