@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from anchors import Anchor, AnchorError, Order, Stage, UnknownOrder
 from bridge import BridgeError
 from corridor.app import Corridor
+from corridor.errors import TryLater
 from corridor.explaining import explain
 from ledger import UNIT
 from ledger.batching import query
@@ -101,10 +102,9 @@ async def take_statement(app: Corridor, anchor: str, statement: Statement, findi
                     answers.append(verdict | {"api_disagrees": payout.api_disagrees})
     async with app.database.begin() as connection:
         await query(connection, _ANSWERED, answers)
-    elsewhere = await _on_other_shards(app, orders)
+    unknown = await _of_no_shard(app, anchor, statement.keys() - ours, findings)
     for order_id, rows in statement.items():
-        # An order that no shard knows is the first one's to report.
-        if order_id not in ours and (app.shard or f"{anchor}/{order_id}" in elsewhere):
+        if order_id not in ours and order_id not in unknown:
             continue
         source = f"{STATEMENT} {anchor}/{order_id}"
         if all(each.order.stage is not Stage.PENDING for each in rows):  # Else it may yet be completed.
@@ -113,9 +113,19 @@ async def take_statement(app: Corridor, anchor: str, statement: Statement, findi
     return {each["id"] for each in answers}
 
 
-async def _on_other_shards(app: Corridor, orders: list[str]) -> set[str]:
-    others = [app.shards.numbered(each) for each in range(1, len(app.shards.all)) if app.shard == 0]
-    return {order for each in others for order in await each.lookups.ask_many(_KNOWN, list(orders)) if order}
+async def _of_no_shard(app: Corridor, anchor: str, order_ids: set[str], findings: Findings) -> set[str]:
+    """Of the orders that this shard does not know, those that no other does. The first shard reports them."""
+    if app.shard or not order_ids:
+        return set()
+    orders: list[object] = [f"{anchor}/{each}" for each in order_ids]
+    for other in app.shards.all[1:]:
+        try:
+            known = await app.shards.ask(other, lambda shard: shard.lookups.ask_many(_KNOWN, orders))
+        except TryLater as error:
+            findings.unreadable.append(str(error))
+            return set()
+        order_ids = order_ids - {each.partition("/")[2] for each in known if each}
+    return order_ids
 
 
 async def ask_anchors(
