@@ -27,6 +27,7 @@ from corridor.saga.states import FOR_A_PERSON
 from corridor.shards import ShardDown
 from corridor.text import one_line, typed_id
 from ledger import Asset, LedgerError, format_amount
+from reconciliation.concurrency import each_of
 
 _AT_ONCE = 500
 _MOST_PREVIEWED = 100
@@ -117,19 +118,12 @@ class Resolve(Action):
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
         causes: dict[str, str | None] = {}
-        waiting, unbound = enumerate(self.ids), replace(decision, shown=None)
+        previewed, unbound = set(self.ids[:_MOST_PREVIEWED]), replace(decision, shown=None)
 
-        async def resolve_some() -> None:
-            for place, saga_id in waiting:
-                its_decision = decision if place < _MOST_PREVIEWED else unbound
-                causes[saga_id] = await self._resolve(app, saga_id, its_decision)
+        async def resolve(saga_id: str) -> None:
+            causes[saga_id] = await self._resolve(app, saga_id, decision if saga_id in previewed else unbound)
 
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for _ in range(min(_AT_ONCE, len(self.ids))):
-                    tasks.create_task(resolve_some())
-        except ExceptionGroup as failures:  # Callers go by its kind, to tell a lost database from a bug.
-            raise failures.exceptions[0] from None
+        await each_of(self.ids, resolve, at_once=min(_AT_ONCE, len(self.ids)))
         return {
             "resolved": [each for each in self.ids if causes[each] is None],
             "refused": {each: causes[each] for each in self.ids if causes[each]},
