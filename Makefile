@@ -6,15 +6,20 @@ BENCH ?= sagas entries api files webhooks movements payouts idle reconciliation 
 # The tests start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-install test-interop test-browser test-fleet lint bench soak
+.PHONY: install demo test test-long test-install test-interop test-browser test-fleet lint bench soak
 
 install: .venv/installed
 
 demo: .venv/installed
 	@$(BIN)/corridor demo
 
+# More workers than cores, since tests also wait. Handed out singly, so that no worker ends long after the rest.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --maxschedchunk 1
+
+# The fault simulation and the API's fuzzing, at a larger size.
+test-long: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 -m long
 
 # Installs the built package into new environments, and downloads PostgreSQL from conda-forge.
 test-install: .venv/installed-dev

@@ -14,14 +14,31 @@ from corridor.database.private import private_server
 from corridor.sandbox.home import sandbox_home
 from tests.api import serve
 from tests.databases import Databases
-from tests.economies import economise
+from tests.passwords import hash_cheaply
 from tests.world import World
 
 _CUSTOMERS = ("acme", "globex")  # One to a shard.
+# They take longest, so they start first.
+_LONG = (
+    "simulation/test_seeded.py::test_a_seeded",
+    "test_processes.py",
+    "api/test_schema.py",
+    "test_tutorial.py",
+    "test_mutations.py",
+)
 
 # A run that a shell began in the background ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-economise()
+hash_cheaply()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """A worker is handed two tests at a time, so each long one is followed by another that is not."""
+    long = [item for name in _LONG for item in items if name in item.nodeid]
+    items[:] = [item for item in items if item not in long]
+    for place, item in enumerate(long):
+        items.insert(2 * place, item)
 
 
 def pytest_collection_finish():

@@ -15,7 +15,7 @@ import corridor.reconciling.job
 import corridor.setup
 import corridor.worker
 import tests.forked
-from tests.economies import economise
+from tests.passwords import hash_cheaply
 
-economise()
+hash_cheaply()
 gc.freeze()

@@ -29,7 +29,8 @@ from tests.simulation.workers import Worker
 
 _PATIENCE_SECONDS = 120  # With nothing booked for this long, Corridor is taken to be stuck.
 _PROGRESS = """
-    select (select count(*) from sagas where wake_at is not null), (select max(id) from ledger_entries)
+    select count(*), count(*) filter (where waiting_for ~ 'at its cap'), (select max(id) from ledger_entries)
+    from sagas where wake_at is not null
 """
 _HASTEN_LOOKS = "update payouts set watch_at = now() where watch_at is not null and key = any(%s)"
 
@@ -74,6 +75,7 @@ class Run:
         self.restoring = False
         self._holdups = []
         self._tasks = set()
+        self._behind_a_cap = 0
         self._progress = None, time.monotonic()
 
     @property
@@ -125,7 +127,8 @@ class Run:
         await self.wait_until(lambda _: not self._tasks)
         await self.operators.resume_everything()
         while True:
-            await self.wait_until(lambda under_way: under_way == 0)
+            # A payout under review may be what fills an anchor's cap, so the review does not wait for those.
+            await self.wait_until(lambda under_way: under_way == self._behind_a_cap)
             await self.outside.ledgers(5)  # Whatever was queued has landed, or been dropped.
             refunds_to_come = any(order.refund_due for order in self.outside.orders())
             await self._look_at_refunded()
@@ -136,7 +139,7 @@ class Run:
     async def wait_until(self, accept):
         """Wait for `accept(sagas under way)`, and return that number."""
         while not accept(under_way := await self._under_way()):  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(self.plan.ledger_seconds)
         return under_way
 
     def begin(self, coroutine):
@@ -211,7 +214,7 @@ class Run:
             async with app.database.connect() as connection:
                 return (await connection.exec_driver_sql(_PROGRESS)).one()
 
-        under_way, last_entry = await self.desk.call(read)
+        under_way, self._behind_a_cap, last_entry = await self.desk.call(read)
         if last_entry != self._progress[0]:
             self._progress = last_entry, time.monotonic()
         elif time.monotonic() - self._progress[1] > _PATIENCE_SECONDS:

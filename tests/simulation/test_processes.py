@@ -18,6 +18,11 @@ _SENDING = """
 """
 
 
+async def _sending(app):
+    async with app.database.connect() as connection:
+        return (await connection.exec_driver_sql(_SENDING)).all()
+
+
 @pytest.mark.timeout(900)
 async def test_kills_stops_and_database_restarts_under_load(tmp_path):
     plan = replace(plan_for(seed=2, payouts=300), schedule=[], window=150, lease_seconds=2)
@@ -31,14 +36,14 @@ async def test_kills_stops_and_database_restarts_under_load(tmp_path):
         async def load():
             """Make more requests, and return the leases on payments in flight, once there are several."""
             await run.send(next(portions))
-            return dict(await until(lambda: run.database.rows(_SENDING), lambda found: len(found) >= 5))
+            return dict(await until(lambda: run.desk.call(_sending), lambda found: len(found) >= 5))
 
         async def taken_over(leases, worker):
             def by_another(now):
                 return any(leases.get(saga, token) != token for saga, token in now)
 
             await until(worker.has_started)
-            await until(lambda: run.database.rows(_SENDING), by_another)
+            await until(lambda: run.desk.call(_sending), by_another)
 
         horizon, workers = run.outside.wires["horizon"], run.workers
         run.begin(run.operators.keep_reviewing())

@@ -1,4 +1,4 @@
-"""The short run. `make soak` is the long one."""
+"""The short runs. `make soak` is the long one."""
 
 from collections import Counter
 
@@ -9,15 +9,22 @@ from tests.simulation.plan import plan_for
 from tests.simulation.report import Report, figures
 from tests.simulation.simulation import simulate
 
+# Timing decides what else each of these coincides with, as in "late envelope after a restore".
+FAULTS = (
+    *("lost request", "lost reply", "504", "429", "TRY_AGAIN_LATER", "false tx_bad_seq", "stale read"),
+    *("late envelope", "late far funding", "fee surge", "anchor outage", "rate move"),
+    *("worker crash", "worker stall", "pause", "restore"),
+)
 
+
+@pytest.mark.parametrize(("seed", "payouts"), [(6, 200), pytest.param(1, 400, marks=pytest.mark.long)])
 @pytest.mark.timeout(900)
 @pytest.mark.filterwarnings("ignore:The garbage collector is trying to clean up")  # After a crash.
-async def test_a_seeded_run_keeps_the_promise(tmp_path, database_url):
-    report = await simulate(plan_for(seed=1, payouts=400), tmp_path, database_url)
+async def test_a_seeded_run_keeps_the_promise(tmp_path, database_url, seed, payouts):
+    report = await simulate(plan_for(seed, payouts), tmp_path, database_url)
     assert not report.violations, report.failure()
-    # Timing decides whether the last few kinds find anything to hit.
-    assert len(report.faults) >= 15, figures([report], report.seconds)
-    assert report.faults["restore"] >= 1
+    for fault in FAULTS:
+        assert any(each.startswith(fault) for each in report.faults), figures([report], report.seconds)
     for path in ("failover", "lapsed quote", "return", "delivery at an accepted price", "fields supplied"):
         assert report.paths[path], figures([report], report.seconds)
 

@@ -12,13 +12,15 @@ from tests.world import finish
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
+@pytest.mark.parametrize("examples", [5, pytest.param(15, marks=pytest.mark.long)])
 @pytest.mark.timeout(900)
-async def test_no_request_gets_a_500_or_a_reply_outside_the_schema(world, api, tmp_path):
+async def test_no_request_gets_a_500_or_a_reply_outside_the_schema(world, api, tmp_path, examples):
     payouts = [(await world.pay(name=each))["id"] for each in ("Any Recipient", "Test Fail", "Test Refuse")]
     await world.deposit(await world.stellar.holder(), "7")
     await world.decide(SetLimits(customer="acme", approval_above="1000"))
     payouts.append(await world.create(amount="1001"))
     assert (await api.post("/v1/reconciliation/runs", {})).status == 202
+    world.sandbox.ledger_seconds = 0.5  # From here on, little waits for one.
     # Made-up webhook targets must never be looked up, and the sandbox would allow any.
     (tmp_path / "schemathesis.toml").write_text(f"""
         [dictionaries]
@@ -31,7 +33,13 @@ async def test_no_request_gets_a_500_or_a_reply_outside_the_schema(world, api, t
         include-path-regex = "^/v1/(payouts|reviews)/"
         parameters = {{ "path.id" = {{ dictionary = "ids", probability = 0.7 }} }}
     """)
-    options = {"checks": CHECKS, "max-examples": 15, "seed": 1, "phases": "examples,fuzzing", "mode": "all"}
+    options = {
+        "checks": CHECKS,
+        "max-examples": examples,
+        "seed": 1,
+        "phases": "examples,fuzzing",
+        "mode": "all",
+    }
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.url}/openapi.json", "--no-color"),
         *(f"--{name}={value}" for name, value in options.items()),

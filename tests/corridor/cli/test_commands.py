@@ -1,4 +1,4 @@
-"""The `corridor` command, in real processes."""
+"""The `corridor` command, each time in a process of its own."""
 
 import asyncio
 import json
