@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 import ledger
 from bridge.records import LedgerHeader
 from ledger import XLM, Account, Asset, Kind, format_amount
+from ledger.accounts import OWED
 from ledger.batching import whole_tables
 from reconciliation.explaining import Explained
 from reconciliation.findings import NETWORK, BreakKind, Finding, ItemKind, past_source
@@ -138,7 +139,7 @@ async def cover(
     covers = []
     for asset, on_stellar in really.items():
         of = totals[asset]
-        owed = -sum(of[kind] for kind in (Kind.AVAILABLE, Kind.HOLD, Kind.SUSPENSE, Kind.OUTGOING))
+        owed = -sum(of[kind] for kind in (*OWED, Kind.OUTGOING))
         if owed or (asset != XLM and of):
             covers.append(
                 Cover(asset, on_stellar, of[Kind.ANCHOR], -of[Kind.BRIDGE_PAYABLE], owed, of[Kind.CLEARING])
