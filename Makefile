@@ -2,7 +2,7 @@ PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.1
 	$$each -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$each && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-BENCH ?= sagas entries api files webhooks movements payouts idle reconciliation start_up scale crowded
+BENCH ?= sagas entries api features files webhooks movements payouts idle reconciliation start_up scale crowded
 # The tests start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -90,13 +90,15 @@ def limit(
     user: User = None,
     as_json: AsJson = False,
 ) -> None:
-    """Replace a customer's own limits. For one that is left out, that of corridor.toml holds."""
+    """Change a customer's own limits. One that is left out stays; `default` gives it corridor.toml's."""
     from corridor.screening.actions import SetLimits
 
-    limits = SetLimits(
-        customer=name, asset=asset, per_payout=per_payout, per_day=per_day, approval_above=approval_above
-    )
-    decide(limits, user, reason, as_json)
+    typed = {"per_payout": per_payout, "per_day": per_day, "approval_above": approval_above}
+    keep = [each for each, amount in typed.items() if amount is None]
+    if len(keep) == len(typed):
+        raise typer.BadParameter("give --per-payout, --per-day or --approval-above")
+    amounts = {each: None if amount == "default" else amount for each, amount in typed.items()}
+    decide(SetLimits(customer=name, asset=asset, keep=keep, **amounts), user, reason, as_json)
 
 
 def _print(customer: dict[str, Any], as_json: bool) -> None:

@@ -101,7 +101,7 @@ def list_proposals(as_json: AsJson = False) -> None:
     from corridor.operators import approvals
 
     columns = ["id", "created_at", "proposer", "action", "summary", "reason"]
-    print_list(with_corridor(approvals.list_proposals), as_json, columns)
+    print_page(with_corridor(approvals.list_proposals), as_json, columns)
 
 
 @proposals.command()

@@ -177,7 +177,7 @@ def list_events(
 
     wanted = Wanted(types=types or (), subject=subject, since=since, until=until)
     found = with_corridor(lambda app: latest_events(app, wanted, limit=limit))
-    print_list(found, as_json, ["id", "timestamp", "type", "subject", "sequence"])
+    print_page(found, as_json, ["id", "timestamp", "type", "subject", "sequence"])
 
 
 @events.command("show")

@@ -20,6 +20,7 @@ from corridor.operators.decisions import Action, reason_of
 from corridor.operators.once import all_was_refused
 from corridor.operators.people import Role, Somebody, sign_in, via_of
 from corridor.operators.previews import CHANGED
+from corridor.paging import Page
 from corridor.plain import Json
 from corridor.reconciling.resolving import ResolveBreak
 from corridor.review.resolving import Resolve
@@ -65,15 +66,16 @@ _BEGUN = "select true from audit_log where proposal = :id and action = :action l
 _SET = "update proposals set status = :status, approver = :approver where id = :id"
 
 
-async def list_proposals(app: Corridor) -> list[Json]:
+async def list_proposals(app: Corridor) -> Page:
     """Those that are open, oldest first."""
 
     async def read(shard: Corridor) -> list[Json]:
         async with shard.database.connect() as connection:
             return [dict(each) for each in (await connection.execute(text(_OPEN), {"life": LIFE})).mappings()]
 
-    found = (await app.shards.ask_all(read)).by_shard.values()
-    return sorted((row for rows in found for row in rows), key=itemgetter("created_at", "id"))
+    found = await app.shards.ask_all(read)
+    proposals = (row for rows in found.by_shard.values() for row in rows)
+    return Page(sorted(proposals, key=itemgetter("created_at", "id")), None, found.unreachable)
 
 
 async def show_proposal(app: Corridor, proposal_id: int) -> Json:

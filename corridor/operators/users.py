@@ -13,8 +13,6 @@ from corridor.operators.people import Role, list_users, user_name
 from corridor.plain import Json
 from ledger.batching import Write
 
-KEYS_OUTLIVE = "their API keys are revoked too, so first give a new key to each program that must go on"
-
 _ADD = """
     insert into users (name, password_hash, role)
     select name, password_hash, role from jsonb_populate_recordset(null::users, %s)

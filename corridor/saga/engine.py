@@ -35,7 +35,10 @@ _POLL_SECONDS = 0.1
 _WAKE = "signalled = leased, announced_at = null, wake_at = case when leased then wake_at else now() end"
 _SIGNAL = f"""
     update sagas set {_WAKE}
-    where id = cast(:id as uuid) and wake_at is not null
+    where id = any(array(
+        select id from sagas where id = any(cast(:ids as uuid[])) and wake_at is not null
+        order by id for no key update
+    ))
     returning pg_notify('sagas', '')
 """
 # Whoever is being driven may be just about to wait. Locked in the order of ids, as commits are.
@@ -218,11 +221,11 @@ class Engine(Generic[Services]):
             pass
 
     @asynccontextmanager
-    async def signalling(self, saga_id: UUID | str) -> AsyncIterator[AsyncConnection]:
-        """A transaction for what the saga waits for. The signal commits with it, so no crash parts them."""
+    async def signalling(self, *saga_ids: UUID | str) -> AsyncIterator[AsyncConnection]:
+        """A transaction for what these sagas await. The signal commits with it, so no crash parts them."""
         async with self.database.begin() as connection:
             # First, since the saga's own commits also lock it before any other row.
-            await connection.execute(text(_SIGNAL), {"id": _canonical(saga_id)})
+            await connection.execute(text(_SIGNAL), {"ids": list(map(_canonical, saga_ids))})
             yield connection
 
     async def signal_all(self, *, waiting_for: str) -> None:

@@ -1,19 +1,20 @@
 """The second person's part, for payouts and transfers above the threshold."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sqlalchemy import text
 
 from corridor.app import Corridor
-from corridor.errors import Conflict, CorridorError, NotAllowed, NotFound
+from corridor.errors import CorridorError, NotAllowed
 from corridor.operators.audit import Decision
 from corridor.operators.decisions import Action, second_person_rule
 from corridor.operators.people import Role
 from corridor.paging import Page, Time, Uuid, paged
 from corridor.plain import Json
-from corridor.screening.rules import Spending, check_parties, facts_of
+from corridor.screening.rules import Spending, check_parties, facts_of_many
 from corridor.text import typed_id
 from ledger import Asset, format_amount
 from ledger.batching import write_all
@@ -23,11 +24,15 @@ _WAITING = """
     where verdict is null {after} order by created_at, a.id limit :count
 """
 _AFTER = "and (created_at, a.id) > (:created_at, cast(:id as uuid))"
-_FIND = "select spending, requester, verdict from approvals where id = cast(:id as uuid)"
+_FIND = "select id::text, spending, requester, verdict from approvals where id = any(cast(:ids as uuid[]))"
 _DECIDE = """
     update approvals set verdict = :verdict, decided_by = :person, decided_at = now(), reason = :reason
-    where id = cast(:id as uuid) and verdict is null
+    where id = any(array(
+        select id from approvals where id = any(cast(:ids as uuid[])) order by id for no key update
+    )) and verdict is null
+    returning id::text, requester
 """
+_AT_ONCE = 500
 
 
 async def list_waiting(app: Corridor, *, limit: int = 100, cursor: str | None = None) -> Page:
@@ -52,39 +57,42 @@ class _Verdict(Action):
     ids: Sequence[str]
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        resolved, refused = [], {}
-        for each in dict.fromkeys([typed_id(each, "the id of a payout or a transfer") for each in self.ids]):
+        ids = [typed_id(each, "the id of a payout or a transfer") for each in self.ids]
+        causes: dict[str, str | None] = dict.fromkeys(ids, "it does not wait for an approval")
+        by_shard = defaultdict(list)
+        for each in causes:
             try:
-                await self._decide(await app.shards.of_saga(each), each, decision)
-                resolved.append(each)
+                by_shard[await app.shards.of_saga(each)].append(each)
             except CorridorError as error:
-                refused[each] = str(error)
-        return {"resolved": resolved, "refused": refused}
+                causes[each] = str(error)
+        for shard, own in by_shard.items():
+            for start in range(0, len(own), _AT_ONCE):
+                causes |= await self._decide(shard, own[start : start + _AT_ONCE], decision)
+        return {
+            "resolved": [each for each, cause in causes.items() if cause is None],
+            "refused": {each: cause for each, cause in causes.items() if cause},
+        }
 
-    async def _check(
-        self, shard: Corridor, spending: Spending, requester: str | None, person: str | None
-    ) -> None:
-        pass
+    async def _objections(self, shard: Corridor, rows: Sequence[Any], person: str | None) -> dict[str, str]:
+        return {}
 
-    async def _decide(self, shard: Corridor, saga_id: str, decision: Decision) -> None:
+    async def _decide(self, shard: Corridor, ids: list[str], decision: Decision) -> dict[str, str | None]:
+        """For each that has an approval: why it was refused, or None."""
         async with shard.database.connect() as connection:
-            found = (await connection.execute(text(_FIND), {"id": saga_id})).one_or_none()
-        if found is None:
-            raise NotFound("it does not wait for an approval")
-        if found.verdict is None:
-            await self._check(shard, Spending(**_typed(found.spending)), found.requester, decision.person)
-            values = {
-                "id": saga_id,
-                "verdict": self.verdict,
-                "person": decision.person,
-                "reason": decision.reason,
-            }
-            async with shard.engine.signalling(saga_id) as connection:
-                if not (await connection.execute(text(_DECIDE), values)).rowcount:
-                    raise Conflict("it has just been decided by somebody else")
-                await write_all(connection, [decision.line(saga_id, requester=found.requester)])
-        elif found.verdict != self.verdict:
-            raise Conflict(f"it is already {found.verdict}")
+            rows = (await connection.execute(text(_FIND), {"ids": ids})).all()
+        causes = {
+            it.id: None if it.verdict == self.verdict else f"it is already {it.verdict}"
+            for it in rows
+            if it.verdict
+        }
+        causes |= await self._objections(shard, [it for it in rows if not it.verdict], decision.person)
+        wanted = [it.id for it in rows if it.id not in causes]
+        causes |= dict.fromkeys(wanted, "it has just been decided by somebody else")
+        values = vars(decision) | {"ids": wanted, "verdict": self.verdict}
+        async with shard.engine.signalling(*wanted) as connection:
+            decided = (await connection.execute(text(_DECIDE), values)).all()
+            await write_all(connection, [decision.line(it.id, requester=it.requester) for it in decided])
+        return causes | dict.fromkeys(it.id for it in decided)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,14 +101,21 @@ class Approve(_Verdict):
     role = Role.APPROVER
     verdict = "approved"
 
-    async def _check(
-        self, shard: Corridor, spending: Spending, requester: str | None, person: str | None
-    ) -> None:
+    async def _objections(self, shard: Corridor, rows: Sequence[Any], person: str | None) -> dict[str, str]:
         if person is None and await second_person_rule(shard):
-            raise NotAllowed("this takes two people, and there are no users: run `corridor user add`")
-        if person is not None and person == requester:
-            raise NotAllowed("nobody approves what they, or their API key, asked for")
-        check_parties(spending, await facts_of(shard, spending))  # These may have changed while it waited.
+            cause = "this takes two people, and there are no users: run `corridor user add`"
+            return {row.id: cause for row in rows}
+        spendings, causes = [Spending(**_typed(row.spending)) for row in rows], {}
+        for row, spending, facts in zip(rows, spendings, await facts_of_many(shard, spendings), strict=True):
+            try:
+                if person is not None and person == row.requester:
+                    raise NotAllowed("nobody approves what they, or their API key, asked for")
+                if isinstance(facts, CorridorError):
+                    raise facts
+                check_parties(spending, facts)  # These may have changed while it waited.
+            except CorridorError as error:
+                causes[row.id] = str(error)
+        return causes
 
 
 @dataclass(frozen=True, kw_only=True)

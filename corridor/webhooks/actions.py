@@ -17,7 +17,6 @@ from corridor.operators.people import Vouched
 from corridor.plain import Json
 from corridor.webhooks.endpoints import among, get_endpoint, save, secret_of, shown
 from corridor.webhooks.feed import filters_of, in_range
-from corridor.webhooks.targets import Targets
 from corridor.webhooks.views import get_delivery
 from ledger.batching import Write, run_alone
 
@@ -58,7 +57,7 @@ class CreateEndpoint(WebhookAction):
     types: Sequence[str] = ()
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        types, url = filters_of(self.types), await Targets(app.settings).admit(self.url)
+        types, url = filters_of(self.types), await _admitted(app, self.url)
         new: Json = {"id": str(uuid4()), "url": url, "types": types, "enabled": True, "salt": _salt()}
         line = decision.line(new["id"], host=URL(url).host, types=types)  # A path may hold a token.
         endpoint = await save(
@@ -97,7 +96,7 @@ class ChangeEndpoint(_OnEndpoint):
             given["types"] = filters_of(self.types)
         details = dict(given)
         if self.url is not None:
-            given["url"] = await Targets(app.settings).admit(self.url)
+            given["url"] = await _admitted(app, self.url)
             details["host"] = URL(given["url"]).host
 
         def changes(_: Json, now: datetime) -> Json:
@@ -168,6 +167,12 @@ class Redeliver(WebhookAction):
         line = decision.line(endpoint, delivery=self.delivery)
         await commit(app, Write(_REQUEUE_ONE, {"id": self.delivery}), line)
         return await get_delivery(app, self.delivery)
+
+
+async def _admitted(app: Corridor, url: str) -> str:
+    from corridor.webhooks.targets import Targets  # It loads aiohttp, which is slow to import.
+
+    return await Targets(app.settings).admit(url)
 
 
 def _salt() -> str:

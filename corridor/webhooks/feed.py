@@ -8,6 +8,7 @@ from typing import Any
 
 from corridor.app import Corridor
 from corridor.errors import CorridorError, NotFound
+from corridor.paging import Page
 from corridor.plain import Json
 from corridor.text import typed_id
 from ledger.batching import run_alone
@@ -95,10 +96,10 @@ async def follow_events(app: Corridor, wanted: Wanted, *, limit: int, cursor: st
     return FeedPage(events, resume if len(found) > limit else None, resume, unreachable)
 
 
-async def latest_events(app: Corridor, wanted: Wanted, *, limit: int) -> list[Json]:
+async def latest_events(app: Corridor, wanted: Wanted, *, limit: int) -> Page:
     """Newest first."""
-    found, _ = await _read(app, wanted, [EARLIEST] * len(app.shards.all), limit, "desc")
-    return [event for _, _, event in found[:limit]]
+    found, unreachable = await _read(app, wanted, [EARLIEST] * len(app.shards.all), limit, "desc")
+    return Page([event for _, _, event in found[:limit]], None, unreachable)
 
 
 async def get_event(app: Corridor, typed: str) -> Json:

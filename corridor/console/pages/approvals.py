@@ -22,7 +22,7 @@ pages = Pages()
 @pages.get("/approvals")
 async def approvals(visit: Visit) -> Response:
     page = await list_waiting(visit.app, **visit.paging)
-    return await visit.show("approvals.html", page=page, proposals=await list_proposals(visit.app))
+    return await visit.show("approvals.html", page=page, proposals=(await list_proposals(visit.app)).data)
 
 
 @confirmed(pages, "/approvals/{id}/approve")

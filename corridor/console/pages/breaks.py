@@ -32,7 +32,7 @@ async def one_break(visit: Visit) -> Response:
     found = await show_break(visit.app, visit.path["number"])
     proposals = [
         each
-        for each in await list_proposals(visit.app)
+        for each in (await list_proposals(visit.app)).data
         if each["action"] == ResolveBreak.action and each["summary"]["id"] == found["id"]
     ]
     return await visit.show("break.html", found=found, proposals=proposals)

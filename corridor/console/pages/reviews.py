@@ -68,7 +68,9 @@ async def resolve(visit: Visit) -> Question:
 async def review(visit: Visit) -> Response:
     case = await show_review(visit.app, visit.path["id"])
     proposals = [
-        each for each in await list_proposals(visit.app) if case["id"] in each["summary"].get("ids", ())
+        each
+        for each in (await list_proposals(visit.app)).data
+        if case["id"] in each["summary"].get("ids", ())
     ]
     if "outcome" in case:
         is_undecided = "refunded" in case["resolutions"]  # Or else any refund has been used.

@@ -25,6 +25,10 @@ async def test_what_screening_holds_back_is_rejected_or_let_go(world):
     assert (await cli("deny", "remove", denied["id"], *WHY)).json["id"] == denied["id"]
     assert (await cli("customer", "unfreeze", "acme", *WHY)).json["frozen"] is False
     await world.create(amount="10")
+    limits = (await cli("customer", "limit", "acme", "--per-day", "900", *WHY)).json
+    assert (limits["per_day"], limits["approval_above"]) == ("900", "50.0000000")
+    limits = (await cli("customer", "limit", "acme", "--approval-above", "default", *WHY)).json
+    assert (limits["per_day"], limits["approval_above"]) == ("900.0000000", None)
 
     transfer = await create_transfer(world.app, TransferRequest("acme", "globex", "7", "once"))
     assert "no credit to put back" in (await cli("transfer", "recredit", transfer, *WHY)).err
@@ -44,6 +48,7 @@ async def test_a_viewer_asks_for_no_money_to_be_moved(world):
 async def test_a_list_that_lacks_a_shard_says_so_and_exits_1(sharded):
     endpoint = await sharded.decide(CreateEndpoint(url=f"{sharded.sandbox.horizon_url}/never-called"))
     async with sharded.shard_down(1):
-        for command in (["webhook", "deliveries", endpoint["id"]], ["audit"], ["batch", "list"]):
+        lists = [[each, "list"] for each in ("batch", "event", "proposal")]
+        for command in (["webhook", "deliveries", endpoint["id"]], ["audit"], *lists):
             ran = await cli(*command, "--json")
             assert (ran.status, "its rows are missing" in ran.err) == (1, True), command

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from corridor.api.keys import CreateKey, KeyRing
+from corridor.cli.deciding import requester
 from corridor.company_rows import level_copies
 from corridor.errors import CorridorError, NotAllowed
 from corridor.operators.approvals import approve, list_proposals
@@ -15,7 +16,6 @@ from corridor.operators.users import AddUser, ChangePassword, DisableUser, SetRo
 from corridor.review.evidence import show_review
 from corridor.review.resolving import Resolve
 from corridor.screening.actions import Freeze
-from corridor.screening.requesters import requester
 from corridor.shards import IDS_PER_SHARD, ShardDown
 from tests.corridor.console.client import HASH, PASSWORD, serve_console
 from tests.world import cli
@@ -35,7 +35,11 @@ async def test_with_the_first_shard_down_people_sign_in_and_decide_on_the_second
         assert "Shard 0 cannot be reached" in (await browser.sign_in("checker")).text
         action = Resolve(resolution="write_off", ids=ids[1:])
         number = (await sharded.decide(action, Credentials("maker", PASSWORD)))["proposal"]
-        assert [each["id"] for each in await list_proposals(sharded.app)] == [number] == [IDS_PER_SHARD + 1]
+        assert (
+            [each["id"] for each in (await list_proposals(sharded.app)).data]
+            == [number]
+            == [IDS_PER_SHARD + 1]
+        )
         assert (
             "Approved by checker"
             in (await browser.send(await browser.get(f"/proposals/{number}"), "/approve")).text

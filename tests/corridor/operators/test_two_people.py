@@ -42,7 +42,7 @@ async def proposed_write_off(world):
 
 async def test_nothing_is_booked_until_another_person_has_signed_in_and_approved(world):
     payout_id, number = await proposed_write_off(world)
-    (proposal,) = await list_proposals(world.app)
+    (proposal,) = (await list_proposals(world.app)).data
     assert (proposal["summary"]["ids"], proposal["summary"]["total"]) == (
         [payout_id],
         {"USDC": "100.0000000"},
@@ -65,7 +65,7 @@ async def test_nothing_is_booked_until_another_person_has_signed_in_and_approved
     lines = await world.sql(
         "select person, approver, proposal from audit_log where subject = :id", id=payout_id
     )
-    assert (lines, await list_proposals(world.app)) == ([("maker", "checker", number)], [])
+    assert (lines, (await list_proposals(world.app)).data) == ([("maker", "checker", number)], [])
 
 
 async def test_a_proposal_is_about_the_review_as_it_then_stood(world):
@@ -97,7 +97,7 @@ async def test_a_rejected_an_old_or_a_leavers_proposal_cannot_be_approved(world,
 async def test_one_person_cannot_make_themselves_two(world):
     third = AddUser(name="third", password_hash=HASH)
     number = (await world.decide(third, MAKER))["proposal"]
-    assert "argon2" not in str(await list_proposals(world.app))
+    assert "argon2" not in str((await list_proposals(world.app)).data)
     with pytest.raises(CorridorError, match="password is wrong"):
         await approve(world.app, THIRD, number)
     await approve(world.app, CHECKER, number)
