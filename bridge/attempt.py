@@ -13,8 +13,9 @@ from dataclasses import dataclass, replace
 import structlog
 
 from bridge import slots
+from bridge.addresses import split_address
 from bridge.bookkeeping import fee_entry
-from bridge.envelopes import Builder, Envelope, Slot, payments_in, split_address
+from bridge.envelopes import Builder, Envelope, Slot, payments_in
 from bridge.errors import Mismatch, Missing, MovementFailed, NotYet, OverCap, RateLimited, Unavailable
 from bridge.follower import Follower, Head
 from bridge.horizon import Horizon, result_code

@@ -90,18 +90,6 @@ def sdk_asset(asset: Asset) -> sdk.Asset:
     return sdk.Asset(asset.code, asset.issuer)
 
 
-def split_address(address: str) -> tuple[str, str | None]:
-    """The account behind a G or M address, and the M address's id."""
-    if address.startswith("G"):
-        return address, None
-    muxed = _account(address)
-    return muxed.account_id, str(muxed.account_muxed_id)
-
-
-def join_address(account: str, muxed_id: str | None) -> str:
-    return account if muxed_id is None else sdk.MuxedAccount(account, int(muxed_id)).universal_account_id
-
-
 def _sdk_memo(memo: Memo) -> sdk.Memo:
     match memo.kind:
         case "id":

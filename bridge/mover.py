@@ -8,10 +8,11 @@ from contextlib import asynccontextmanager, nullcontext
 
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from bridge.addresses import split_address
 from bridge.attempt import Attempt, Tools, sole_landing
 from bridge.bookkeeping import Bookkeeper
 from bridge.channels import Channels
-from bridge.envelopes import Builder, split_address
+from bridge.envelopes import Builder
 from bridge.errors import MovementFailed, NotYet, OverCap, Unavailable
 from bridge.follower import Follower
 from bridge.horizon import Horizon

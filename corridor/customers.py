@@ -9,6 +9,7 @@ from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
+from bridge.addresses import join_address
 from bridge.history import followed_account
 from corridor.errors import Conflict, CorridorError, unknown_customer
 from corridor.paging import Page, Text, paged
@@ -139,9 +140,7 @@ async def deposit_instructions(app: "Corridor", customer: Customer) -> dict[str,
         treasury = await followed_account(connection, Kind.TREASURY)
     if treasury is None:
         return None
-    from stellar_sdk import MuxedAccount  # Slow to import, and needed nowhere else here.
-
-    address = MuxedAccount(treasury, customer.deposit_id).universal_account_id
+    address = join_address(treasury, customer.deposit_id)
     return {"address": address, "account": treasury, "memo_type": "id", "memo": str(customer.deposit_id)}
 
 

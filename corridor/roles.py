@@ -12,7 +12,7 @@ from corridor.app import Corridor
 from corridor.errors import CorridorError
 from corridor.text import one_line
 
-_READ_ONLY = {"corridor_version", "installation", "ledger_accounts"}  # And each table of allowed transitions.
+_READ_ONLY = {"corridor_version", "installation", "ledger_accounts", "saga_transitions"}
 # What has been paid is known by these, so none of their rows may go.
 _NO_DELETE = {"sagas", "saga_steps", "payouts", "payout_evidence", "payout_volumes", "movements", "envelopes"}
 _NO_DELETE |= {"stellar_payments", "customers", "users", "proposals", "approvals", "api_keys"}
@@ -131,8 +131,7 @@ async def _grant(connection: AsyncConnection, role: str) -> dict[str, list[str]]
 
 
 def _needed(table: Any) -> set[str]:
-    is_read_only = table.name in _READ_ONLY or table.name.endswith("_transitions")
-    writes = set() if is_read_only else set(table.unguarded)
+    writes = set() if table.name in _READ_ONLY else set(table.unguarded)
     if table.name in _NO_DELETE:
         writes.discard("delete")
     return {"select", *writes, *_ALSO.get(table.name, ())}

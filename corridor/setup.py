@@ -1,9 +1,7 @@
 """Setting up a home and its Stellar accounts. Each part looks before it acts, so it can be run again."""
 
 import asyncio
-import json
 import os
-import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import permutations
@@ -20,6 +18,7 @@ from corridor.app import Corridor, open_corridor, open_database
 from corridor.company_rows import copy_to_new_shard, introduce, level_copies
 from corridor.database import schema
 from corridor.errors import CorridorError
+from corridor.home_files import add_shards, write_secrets, write_settings
 from corridor.setting_types import http_url
 from corridor.settings import PUBLIC_NETWORK, TESTNET_HORIZON
 from corridor.treasury.views import list_channels, show_treasury
@@ -52,7 +51,7 @@ async def init_home(
             raise CorridorError(
                 f"that Horizon serves {network!r}: give --network {'testnet' if public else 'public'}"
             )
-        _write_settings(home, {"horizon_url": horizon_url, "network_passphrase": network} | chosen, assets)
+        write_settings(home, {"horizon_url": horizon_url, "network_passphrase": network} | chosen, assets)
     elif horizon_url or assets or chosen:
         raise CorridorError(f"{file} exists: make changes there, and run `corridor init` without them")
     write_secrets(home, settings_file.load(home))
@@ -86,20 +85,6 @@ async def set_up_shards(app: Corridor, *, channels: int, only_if_none: bool = Fa
         await open_accounts(shard, channels=0 if only_if_none and await list_channels(shard) else channels)
     for payer, payee in permutations(app.shards.all, 2):
         await introduce(payer, payee)
-
-
-def add_shards(home: Path, settings: settings_file.Settings, count: int) -> None:
-    """Draw the keys that the first `count` shards lack, as do those that the settings name."""
-    file = home / "secrets.toml"
-    for number in range(1, max(count, settings.shard_count)):
-        if missing := _missing_keys(settings.shards.get(number, settings_file.ShardSettings()), {}):
-            lines = _toml({f"shards.{number}.{name}": value for name, value in missing.items()})
-            before = file.read_text(encoding="utf-8-sig") if file.exists() else ""
-            if number in settings.shards and f"shards.{number}]" in before:  # TOML defines a table only once.
-                head, table, rest = before.partition(f"shards.{number}]")
-                replace_file(file, f"{head}{table}\n{_toml(missing)}{rest}")
-            else:
-                replace_file(file, lines + before)
 
 
 async def network_served_by(horizon_url: str) -> str:
@@ -136,43 +121,6 @@ async def open_accounts(app: Corridor, *, channels: int) -> None:
     await bridge.channels.grow_to(channels, app.rails.keys.channel)
 
 
-def write_secrets(home: Path, settings: settings_file.Settings, **more: str) -> None:
-    """Add those that are given neither in the file nor by a variable, nor left to the signer."""
-    if missing := _missing_keys(settings, {"hash_key": secrets.token_hex(32)} | more):
-        file = home / "secrets.toml"
-        replace_file(file, _toml(missing) + (file.read_text(encoding="utf-8-sig") if file.exists() else ""))
-
-
-def _missing_keys(
-    given: settings_file.Settings | settings_file.ShardSettings, more: dict[str, str]
-) -> dict[str, str]:
-    drawn = more | {"channel_seed": secrets.token_hex(32)}
-    for name in ("treasury", "escrow"):
-        if getattr(given, name) is None:
-            drawn[f"{name}_secret"] = sdk.Keypair.random().secret
-    return {name: value for name, value in drawn.items() if getattr(given, name) is None}
-
-
-def replace_file(file: Path, content: str) -> None:
-    """Whole or not at all, and for the owner's eyes only."""
-    draft = file.with_suffix(".new")
-    with open(draft, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
-        out.write(content)
-        out.flush()
-        os.fsync(out.fileno())
-    draft.replace(file)
-
-
-def _write_settings(home: Path, values: Mapping[str, str], assets: Sequence[str]) -> None:
-    issuers = {code: issuer for code, _, issuer in (each.strip().partition(":") for each in assets)}
-    if not all(map(sdk.StrKey.is_valid_ed25519_public_key, issuers.values())) or len(issuers) != len(assets):
-        raise CorridorError("give each asset once, as its code, a colon and its issuer's address")
-    settings_file.check({**values, "assets": issuers, "home": home})
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    heading = "# Add your anchors and routes here. docs/settings.md lists every setting.\n"
-    replace_file(home / "corridor.toml", f"{heading}{_toml(values)}\n[assets]\n{_toml(issuers)}")
-
-
 async def _create(app: Corridor) -> None:
     horizon, bridge = app.rails.horizon, app.rails.bridge
     missing = [each for each in bridge.accounts if await horizon.account(each) is None]
@@ -191,7 +139,3 @@ async def _create(app: Corridor) -> None:
             raise CorridorError(
                 f"the {kind} needs more signatures than its own key's, and Corridor gives one"
             )
-
-
-def _toml(values: Mapping[str, str]) -> str:
-    return "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in values.items())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from bridge.envelopes import join_address
+from bridge.addresses import join_address
 from bridge.movement import tag_of
 from bridge.records import Json, Payment, TransactionRecord
 from ledger import XLM, Kind, parse_amount

@@ -63,7 +63,7 @@ def list_(
 
 @commands.command()
 def recredit(transfer_id: Id, reason: Reason, user: User = None, as_json: AsJson = False) -> None:
-    """Put back a credit that a restore of the destination's shard has lost. It is never made twice."""
+    """Put back what a restore has lost: a credit, or a debit whose key was used again. Never twice."""
     from corridor.transfers.mending import Recredit
 
     decide(Recredit(transfer=transfer_id), user, reason, as_json, **TRAIL)

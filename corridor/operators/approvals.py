@@ -62,7 +62,10 @@ _READ = """
     from proposals p join users u on u.name = p.proposer where p.id = cast(:id as bigint)
 """
 _SHOWN = ("id", "created_at", "status", "proposer", "approver", "action", "summary", "reason")
-_BEGUN = "select true from audit_log where proposal = :id and action = :action limit 1"
+_STAGES = """
+    select distinct coalesce(details ->> 'stage', 'done') from audit_log
+    where proposal = :id and action = :action
+"""
 _SET = "update proposals set status = :status, approver = :approver where id = :id"
 
 
@@ -138,7 +141,7 @@ async def approve(
         await _set_status(app, proposal_id, await _after_refusal(app, proposal), person)
         raise
     except BridgeError:  # The network may also fail it halfway. Then it is for approving again.
-        if not await _has_begun(app, proposal):
+        if not await _stages_reached(app, proposal):
             await _set_status(app, proposal_id, proposal.status, person)
         raise
     status = await _after_refusal(app, proposal) if all_was_refused(result) else "done"
@@ -192,13 +195,14 @@ def _approvable_action(proposal: Any) -> Action:
 
 async def _after_refusal(app: Corridor, proposal: Any) -> str:
     """An earlier approval that broke off may have done it, and that be the very cause of the refusal."""
-    return "done" if proposal.status == "approved" and await _has_begun(app, proposal) else "open"
+    was_done = proposal.status == "approved" and "done" in await _stages_reached(app, proposal)
+    return "done" if was_done else "open"
 
 
-async def _has_begun(app: Corridor, proposal: Any) -> bool:
-    """An action's line in the audit log commits with its first effect."""
+async def _stages_reached(app: Corridor, proposal: Any) -> set[str]:
+    """An action's line in the audit log commits with its effect, or else says `begun` or `done`."""
     async with app.database.connect() as connection:
-        return bool(await connection.scalar(text(_BEGUN), {"id": proposal.id, "action": proposal.action}))
+        return set(await connection.scalars(text(_STAGES), {"id": proposal.id, "action": proposal.action}))
 
 
 async def _set_status(app: Corridor, proposal_id: int, status: str, approver: str | None) -> None:

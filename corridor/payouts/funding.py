@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from anchors import Instructions
 from bridge import Memo, Mismatch, Unavailable
+from bridge.addresses import join_address
 from bridge.far_side import FarFunding, FarPayment, FarSide
 from bridge.movement import source_tag
 from corridor.identities import source_id
@@ -106,8 +107,6 @@ class _StellarRail:
             )
 
     def _raise_if_funding(self, found: "list[Sighting]") -> None:
-        from bridge.envelopes import join_address  # It loads the Stellar SDK, which only a worker needs.
-
         terms = self._entries.terms
         if len(found) == 1 and found[0].claimed_by is None:
             paid, memo = found[0].content, Memo(found[0].content.memo)

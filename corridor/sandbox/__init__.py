@@ -1,1 +1,1 @@
-"""A Stellar network, its Horizon and two anchors on loopback, for working offline."""
+"""A Stellar network, its Horizon and anchors on loopback, for working offline."""

@@ -10,10 +10,10 @@ from corridor.api.service import make_service
 from corridor.api.serving import serving
 from corridor.app import Corridor
 from corridor.errors import NotFound
+from corridor.home_files import replace_file
 from corridor.operators.audit import Decision
 from corridor.sandbox.home import sandbox_home
 from corridor.sandbox.samples import prepare_console
-from corridor.setup import replace_file
 from corridor.worker import work
 
 _KEY = "dev"

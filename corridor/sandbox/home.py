@@ -11,18 +11,12 @@ from bridge.restores import vouch_for_restart
 from corridor import settings as settings_file
 from corridor.app import Corridor
 from corridor.errors import CorridorError
+from corridor.home_files import add_shards, replace_file, write_secrets
 from corridor.sandbox.anchor_host import AnchorHost
 from corridor.sandbox.anchors_only import AnchorsOnly
 from corridor.sandbox.server import Sandbox
 from corridor.settings import LONGEST_ENVELOPE_SECONDS, PUBLIC_NETWORK
-from corridor.setup import (
-    add_shards,
-    network_served_by,
-    open_new_or_old,
-    replace_file,
-    set_up_shards,
-    write_secrets,
-)
+from corridor.setup import network_served_by, open_new_or_old, set_up_shards
 
 _SETUP_LEDGER_SECONDS = 0.02
 

@@ -76,6 +76,7 @@ async def start_transfer(
                 TRANSFER, transfer_id, terms, writes=[Write(_INSERT, terms | {"id": transfer_id}), *writes]
             )
             return Started(transfer_id, terms, is_new=True)
+    await shard.engine.confirm(transfer_id)
     first = await shard.lookups.ask(_FIRST, transfer_id)
     if any(first[name] != terms[name] for name in _CONTENT):
         raise KeyReused(f"the key {terms['key']!r} was already used for a different transfer, {transfer_id}")

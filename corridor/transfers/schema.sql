@@ -13,15 +13,16 @@ create index on transfers (destination, created_at, id);
 create index on transfers using hash (key);
 create index on transfers (state, created_at, id) where state <> 'COMPLETED';
 
-create table transfer_transitions (
-    from_state text,
-    to_state text,
-    primary key (from_state, to_state)
-);
-
 create function transfer_check_transition() returns trigger language plpgsql as $$
 begin
-    if not exists (select from transfer_transitions where (from_state, to_state) = (old.state, new.state)) then
+    if (old.state, new.state) not in (
+        ('STARTED', 'FRAUD_OK'), ('STARTED', 'ABORTED'),
+        ('FRAUD_OK', 'DEBIT_PENDING'),
+        ('DEBIT_PENDING', 'DEBITED'), ('DEBIT_PENDING', 'ABORTED'),
+        ('DEBITED', 'CREDITED'), ('DEBITED', 'COMPENSATING'),
+        ('CREDITED', 'COMPLETED'),
+        ('COMPENSATING', 'COMPENSATED')
+    ) then
         raise check_violation using message = format('a transfer cannot go from %s to %s', old.state, new.state);
     end if;
     return new;

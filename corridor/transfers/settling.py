@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy.exc import IntegrityError
 
-from bridge.envelopes import join_address
+from bridge.addresses import join_address
 from bridge.history import payments_where
 from bridge.movement import NO_MEMO, source_tag
 from corridor.app import Corridor

@@ -1,4 +1,4 @@
-"""How far a transfer has got, and the one table of the moves that it can make."""
+"""How far a transfer has got. schema.sql lists the moves that it can make, and rejects the rest."""
 
 from enum import StrEnum
 
@@ -20,17 +20,6 @@ class State(StrEnum):
     ABORTED = "ABORTED"
     COMPENSATING = "COMPENSATING"
     COMPENSATED = "COMPENSATED"
-
-
-# The migration loads this into `transfer_transitions`, so that the database rejects the rest.
-TRANSITIONS: dict[State, frozenset[State]] = {
-    State.STARTED: frozenset({State.FRAUD_OK, State.ABORTED}),
-    State.FRAUD_OK: frozenset({State.DEBIT_PENDING}),
-    State.DEBIT_PENDING: frozenset({State.DEBITED, State.ABORTED}),
-    State.DEBITED: frozenset({State.CREDITED, State.COMPENSATING}),
-    State.CREDITED: frozenset({State.COMPLETED}),
-    State.COMPENSATING: frozenset({State.COMPENSATED}),
-}
 
 
 def move_to(transfer_id: str, state: State) -> Write:

@@ -6,7 +6,7 @@ from typing import Self
 
 from sqlalchemy.exc import IntegrityError
 
-from bridge.envelopes import join_address, split_address
+from bridge.addresses import join_address, split_address
 from bridge.movement import NO_MEMO, source_tag
 from corridor.app import Corridor
 from corridor.customers import customer_name, get_customer

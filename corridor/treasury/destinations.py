@@ -4,6 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from bridge import Memo
+from bridge.addresses import split_address
 from bridge.movement import NO_MEMO
 from corridor.errors import CorridorError
 from ledger import Asset
@@ -42,8 +43,6 @@ def typed_memo(kind: str | None, value: str | None) -> Memo:
 
 
 async def check_destination(app: "Corridor", to: str, asset: Asset, amount: int, memo: Memo) -> None:
-    from bridge.envelopes import split_address
-
     account, muxed_id = split_address(to)
     record = await app.rails.horizon.account(account)
     if record is None:

@@ -4,6 +4,7 @@ from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 import ledger
+from bridge.addresses import join_address
 from bridge.history import SeenPayment, followed_account, payments_where
 from corridor.app import Corridor
 from corridor.database.connection import snapshot
@@ -42,8 +43,6 @@ async def unbooked_payments(
 
 async def show_treasury(app: Corridor, *, limit: int = 100) -> Json:
     """By the books, as far as workers have followed the network."""
-    from bridge.envelopes import join_address  # It loads the Stellar SDK, which is slow to import.
-
     async with snapshot(app.database) as connection:
         treasury = await followed_account(connection, Kind.TREASURY)
         if treasury is None:

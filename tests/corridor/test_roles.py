@@ -37,7 +37,6 @@ FORBIDDEN = [
     "update audit_log set reason = 'other'",
     "insert into saga_transitions values ('completed', 'running')",
     "update saga_transitions set to_status = 'running'",
-    "insert into transfer_transitions values ('COMPLETED', 'STARTED')",
     "update ledger_accounts set balance = 0",
     "insert into ledger_accounts (kind, owner, asset) values ('available', 'x', 'XLM')",
     "update installation set second_person = false",

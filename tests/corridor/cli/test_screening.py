@@ -31,7 +31,7 @@ async def test_what_screening_holds_back_is_rejected_or_let_go(world):
     assert (limits["per_day"], limits["approval_above"]) == ("900.0000000", None)
 
     transfer = await create_transfer(world.app, TransferRequest("acme", "globex", "7", "once"))
-    assert "no credit to put back" in (await cli("transfer", "recredit", transfer, *WHY)).err
+    assert "no credit or debit to put back" in (await cli("transfer", "recredit", transfer, *WHY)).err
     await world.run(transfer)
     assert (await cli("transfer", "recredit", transfer, *WHY)).json["state"] == "COMPLETED"
     assert (await world.funds("globex"))[0] == "7.0000000"

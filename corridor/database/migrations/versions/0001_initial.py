@@ -5,8 +5,7 @@ from importlib.resources import files
 from alembic import op
 from sqlalchemy import text
 
-from corridor.saga import states as sagas
-from corridor.transfers import states as transfers
+from corridor.saga.states import TRANSITIONS
 
 revision = "0001"
 down_revision = None
@@ -36,12 +35,11 @@ def upgrade() -> None:
     for package in _PACKAGES:
         sql = files(package).joinpath("schema.sql").read_text(encoding="utf-8")
         connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
-    for table, moves in (("saga", sagas.TRANSITIONS), ("transfer", transfers.TRANSITIONS)):
-        connection.execute(
-            text(f"insert into {table}_transitions values (:before, :after)"),
-            [
-                {"before": before.value, "after": each.value}
-                for before, after in moves.items()
-                for each in after
-            ],
-        )
+    connection.execute(
+        text("insert into saga_transitions values (:before, :after)"),
+        [
+            {"before": before.value, "after": each.value}
+            for before, after in TRANSITIONS.items()
+            for each in after
+        ],
+    )
