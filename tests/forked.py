@@ -13,7 +13,11 @@ _CONTEXT.set_forkserver_preload(["tests.preloaded"])
 
 
 def _read_at_start():
-    return {name: each for name, each in os.environ.items() if not name.startswith(("CORRIDOR_", "PYTEST_"))}
+    return {
+        name: each
+        for name, each in os.environ.items()
+        if name.startswith(("PYTHON", "LD_", "LC_", "LANG", "TZ", "TMPDIR"))
+    }
 
 
 _USUAL = _read_at_start()

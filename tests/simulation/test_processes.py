@@ -23,9 +23,10 @@ async def _sending(app):
         return (await connection.exec_driver_sql(_SENDING)).all()
 
 
+@pytest.mark.parametrize("payouts", [120, pytest.param(300, marks=pytest.mark.long)])
 @pytest.mark.timeout(900)
-async def test_kills_stops_and_database_restarts_under_load(tmp_path):
-    plan = replace(plan_for(seed=2, payouts=300), schedule=[], window=150, lease_seconds=2)
+async def test_kills_stops_and_database_restarts_under_load(tmp_path, payouts):
+    plan = replace(plan_for(seed=2, payouts=payouts), schedule=[], window=150, lease_seconds=2)
     portions = (plan.requests[start::6] for start in range(6))
     postgres = tmp_path / "postgres"
 
@@ -35,8 +36,9 @@ async def test_kills_stops_and_database_restarts_under_load(tmp_path):
     async def script(run):
         async def load():
             """Make more requests, and return the leases on payments in flight, once there are several."""
-            await run.send(next(portions))
-            return dict(await until(lambda: run.desk.call(_sending), lambda found: len(found) >= 5))
+            with horizon.ruled_by(swallow_envelopes):
+                await run.send(next(portions))
+                return dict(await until(lambda: run.desk.call(_sending), lambda found: len(found) >= 5))
 
         async def taken_over(leases, worker):
             def by_another(now):
@@ -49,7 +51,7 @@ async def test_kills_stops_and_database_restarts_under_load(tmp_path):
         run.begin(run.operators.keep_reviewing())
         workers[0] = WorkerProcess(run)
         await load()
-        await run.wait_until(lambda under_way: under_way < 25)
+        await run.wait_until(lambda under_way: under_way < payouts // 12)
 
         with horizon.ruled_by(swallow_envelopes):
             leases = await load()
@@ -57,7 +59,7 @@ async def test_kills_stops_and_database_restarts_under_load(tmp_path):
             workers[0] = WorkerProcess(run)
             await taken_over(leases, workers[0])
             await restart_postgres(postgres, url, "immediate")
-        await run.wait_until(lambda under_way: under_way < 25)
+        await run.wait_until(lambda under_way: under_way < payouts // 12)
 
         with horizon.ruled_by(swallow_envelopes):
             leases = await load()
@@ -68,7 +70,7 @@ async def test_kills_stops_and_database_restarts_under_load(tmp_path):
 
         await load()
         await restart_postgres(postgres, url, "fast")
-        await run.wait_until(lambda under_way: under_way < 25)
+        await run.wait_until(lambda under_way: under_way < payouts // 12)
 
         await load()
         assert workers[0].alive, "a worker must outlive restarts of its database"
