@@ -1,12 +1,10 @@
-"""The way to one anchor. It keeps one that fails, or is slow, from crowding the others out of a worker."""
+"""The way to one anchor. It keeps track of how the anchor answers, and pauses one that keeps failing."""
 
 import asyncio
-import random
-import statistics
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import TypeVar
 
 import structlog
@@ -14,38 +12,23 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from anchors import Anchor, AnchorError, Unavailable
 from bridge import BridgeError
+from corridor.anchor_line import Line
 
 log = structlog.get_logger()
 
 Answer = TypeVar("Answer")
 
-# A worker takes on 2,000 new sagas at a time, and one anchor may keep no more than these of them waiting.
-_MOST_OPENING, _MOST_CALLS = 250, 750
-_SOONEST_RETURN_SECONDS, _LATEST_RETURN_SECONDS = 0.5, 120
-# A call is several requests. With all of a backlog's under way at once, each would be too slow to finish.
-_AT_ONCE = 64
 _FAILURES_TO_PAUSE = 5
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 60
 _CALL_SECONDS = 120
 _WEIGHT_OF_LATEST = 0.1  # In the moving average of its time to answer.
 
 
-class Busy(Unavailable):
-    """Our own line for the anchor is full. It says nothing against the anchor."""
-
-    def __init__(self, anchor_name: str, *, seconds: float = 1) -> None:
-        super().__init__(f"a turn at {anchor_name}")
-        self.seconds = seconds  # When to come back.
-
-
 class AnchorGate:
     def __init__(self, name: str, anchor: Anchor) -> None:
         self.name = name
         self.anchor = anchor
-        self._opening: dict[object, float] = {}  # Since when each order has been in the making.
-        self._booked_until = 0.0
-        self._calls = 0  # Under way or in line.
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self.line = Line(name)
         self._failing: set[object] = set()  # What it has failed on since it last answered.
         self._paused_until = 0.0
         self._next_pause = _FIRST_PAUSE_SECONDS
@@ -64,17 +47,6 @@ class AnchorGate:
             "failed_ago": None,
         } | {f"{result}_ago": now - at for result, at in self._latest.items()}
 
-    @contextmanager
-    def opening(self) -> Iterator[None]:
-        """A place for the calls that open one order. New work is turned away here, before it costs any."""
-        if len(self._opening) >= _MOST_OPENING:
-            raise Busy(self.name, seconds=self._book_a_return())
-        self._opening[place := object()] = time.monotonic()
-        try:
-            yield
-        finally:
-            del self._opening[place]
-
     async def ask(
         self,
         call: Callable[[Anchor], Awaitable[Answer]],
@@ -88,20 +60,9 @@ class AnchorGate:
         Failures `about` one payout count once, so that one bad order cannot pause the anchor.
         """
         self._require_not_paused()
-        if not waits_its_turn:
+        async with self.line.call(seconds) if waits_its_turn else nullcontext():
+            self._require_not_paused()  # It may have been paused while this waited.
             return await self._counted(call, about, seconds)
-        if self._calls >= _MOST_CALLS:
-            raise Busy(self.name)
-        self._calls += 1
-        try:
-            await self._take_a_turn(seconds)
-            try:
-                self._require_not_paused()
-                return await self._counted(call, about, seconds)
-            finally:
-                self._turns.release()
-        finally:
-            self._calls -= 1
 
     async def insist(
         self, call: Callable[[Anchor], Awaitable[Answer]], *, seconds: float = _CALL_SECONDS
@@ -118,29 +79,9 @@ class AnchorGate:
             # An adapter's fault proves nothing about the order. Its message may quote a secret.
             raise Unavailable(f"the client of {self.name} failed with {type(error).__name__}") from error
 
-    def _book_a_return(self) -> float:
-        """Spaced out, or a backlog would use the worker up by asking again and again.
-
-        The typical order is half made, so this brings them back twice as fast as places come free.
-        """
-        now = time.monotonic()
-        typical_age = max(now - statistics.median(self._opening.values()), _SOONEST_RETURN_SECONDS)
-        seconds = max(self._booked_until - now, _SOONEST_RETURN_SECONDS) + typical_age / _MOST_OPENING
-        if seconds > _LATEST_RETURN_SECONDS:
-            return random.uniform(_LATEST_RETURN_SECONDS / 2, _LATEST_RETURN_SECONDS)
-        self._booked_until = now + seconds
-        return seconds
-
     def _require_not_paused(self) -> None:
         if time.monotonic() < self._paused_until:
             raise Unavailable(f"{self.name} is paused, after failing again and again")
-
-    async def _take_a_turn(self, seconds: float) -> None:
-        try:
-            async with asyncio.timeout(seconds if self._turns.locked() else None):
-                await self._turns.acquire()
-        except TimeoutError:
-            raise Busy(self.name) from None
 
     async def _counted(
         self, call: Callable[[Anchor], Awaitable[Answer]], about: str | None, seconds: float

@@ -99,8 +99,9 @@ async def time_of_change(connection: AsyncConnection, table: str) -> datetime:
 
 async def copy_to_new_shard(first: Corridor, shard: Corridor) -> None:
     """The two-person rule, which is no row of its own for `level_copies` to take."""
-    if await first.lookups.ask("select second_person from installation", None):
-        await run_alone(shard.database, f"update installation set second_person = true where ({_IS_NEW})")
+    rule = "select second_person from installation"
+    if await shard.lookups.ask(_IS_NEW, None) and await first.lookups.ask(rule, None):
+        await run_alone(shard.database, "update installation set second_person = true")
 
 
 async def introduce(payer: Corridor, payee: Corridor) -> None:

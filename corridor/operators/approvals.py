@@ -134,15 +134,12 @@ async def approve(
         await write_all(connection, [approved.line(f"proposal {proposal_id}")])
     try:
         result = await action.carry_out(app, decision)
-    except TryLater:
-        await _set_status(app, proposal_id, proposal.status, person)
+    except (TryLater, BridgeError):  # Either may come halfway. Then it is for approving again.
+        if not await _stages_reached(app, proposal):
+            await _set_status(app, proposal_id, proposal.status, person)
         raise
     except (CorridorError, LedgerError):
         await _set_status(app, proposal_id, await _after_refusal(app, proposal), person)
-        raise
-    except BridgeError:  # The network may also fail it halfway. Then it is for approving again.
-        if not await _stages_reached(app, proposal):
-            await _set_status(app, proposal_id, proposal.status, person)
         raise
     status = await _after_refusal(app, proposal) if all_was_refused(result) else "done"
     await _set_status(app, proposal_id, status, person)

@@ -12,7 +12,7 @@ from sqlalchemy import text
 
 from anchors import AnchorError, Instructions, NeedsInfo, NotReady, Refused, Unavailable
 from bridge import MovementFailed, OverCap
-from corridor.anchor_gate import Busy
+from corridor.anchor_line import Busy
 from corridor.payouts.funding import FundedBefore, has_room, rail_for
 from corridor.payouts.holding import cleared_to_send
 from corridor.payouts.ordering import (
@@ -120,7 +120,7 @@ async def _try_each(step: PayoutStep, terms: Terms) -> None:
 async def _fund_at(step: PayoutStep, name: str) -> None:
     instructions, fresh_until = instructions_in(step.state), 0.0
     if instructions is None:
-        with step.services.rails.gate(name).opening():
+        async with step.services.rails.gate(name).line.opening():
             instructions, fresh_until = await _get_instructions(step, name)
 
     async def recheck() -> None:

@@ -12,7 +12,7 @@ import structlog
 
 from anchors import NeedsInfo, NotReady, Order, Refused, Stage, Unavailable
 from bridge.history import movements_for
-from corridor.anchor_gate import Busy
+from corridor.anchor_line import Busy
 from corridor.payouts import refunds
 from corridor.payouts.entries import Entries
 from corridor.payouts.failover import FORGOTTEN, get_funded, remember

@@ -90,12 +90,13 @@ class SetLimits(_AboutCustomer):
         self._limits()
         action, asset = await super().prepare(app), app.settings.asset(self.asset)
         own = await app.lookups.ask(_OWN_LIMITS, [action.customer, asset]) or {}
-        kept: Json = {name: format_amount(own[name]) for name in self.keep if own.get(name) is not None}
-        return replace(action, asset=asset.code, keep=(), **kept)
+        kept: Json = {name: None if own.get(name) is None else format_amount(own[name]) for name in self.keep}
+        return replace(action, asset=asset.code, **kept)
 
     async def carry_out(self, app: Corridor, decision: Decision) -> Json:
-        row = {"customer": self.customer, "asset": app.settings.asset(self.asset)} | self._limits()
-        shown = await self.summary(app)
+        now = await self.prepare(app)  # Those to keep may have changed since it was proposed.
+        row = {"customer": self.customer, "asset": app.settings.asset(self.asset)} | now._limits()
+        shown = await now.summary(app)
         await commit(app, Write(_SET_LIMITS, row), decision.line(self.customer, **shown))
         return shown
 

@@ -152,8 +152,11 @@ async def _adopt_forgotten(shard: Corridor, position: Json) -> bool:
     numbers = range(position["next"], position["next"] + _LOOK_AHEAD)
     by_tag = {source_tag(source_id(_reference(shard, each))): each for each in numbers}
     payees = {each.rails.bridge.treasury: each.shard for each in shard.shards.all}
+    ours = "p.tag = any(:tags) and p.sender = :treasury"  # Anyone can copy a source id.
     async with shard.database.connect() as connection:
-        found = await payments_where(connection, "p.tag = any(:tags)", tags=list(by_tag))
+        found = await payments_where(
+            connection, ours, tags=list(by_tag), treasury=shard.rails.bridge.treasury
+        )
     forgotten = {by_tag[str(each.tag)]: each for each in found if each.receiver in payees}
     for number, sent in sorted(forgotten.items()):
         payment = _Payment(shard.shard, payees[sent.receiver], sent.asset, sent.amount)

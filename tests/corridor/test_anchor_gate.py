@@ -1,16 +1,16 @@
 import asyncio
-from contextlib import ExitStack
 
 import pytest
 
 from anchors import Unavailable
-from corridor import anchor_gate
-from corridor.anchor_gate import AnchorGate, Busy
+from corridor import anchor_gate, anchor_line
+from corridor.anchor_gate import AnchorGate
+from corridor.anchor_line import Busy
 
 
 @pytest.fixture
 def gate(monkeypatch):
-    monkeypatch.setattr(anchor_gate, "_AT_ONCE", 1)
+    monkeypatch.setattr(anchor_line, "_AT_ONCE", 1)
     monkeypatch.setattr(anchor_gate, "_FIRST_PAUSE_SECONDS", 3600)
     return AnchorGate("slow", anchor=None)
 
@@ -46,20 +46,39 @@ async def test_those_in_line_are_not_sent_to_an_anchor_that_was_paused_meanwhile
     assert gate.results == {"failed": 5}
 
 
-def test_a_backlog_that_is_turned_away_is_told_to_come_back_spaced_out(gate):
-    def turned_away():
-        with pytest.raises(Busy) as busy, gate.opening():
-            pass
-        return busy.value.seconds
+async def test_an_order_is_opened_in_one_turn(gate):
+    calls = []
 
-    with ExitStack() as places:
-        for _ in range(anchor_gate._MOST_OPENING):
-            places.enter_context(gate.opening())
-        waits = [turned_away() for _ in range(3000)]
-        gate._booked_until += 3600
-        longest = turned_away()
+    async def note(name):
+        calls.append(name)
+        await asyncio.sleep(0)
 
-    assert waits[0] < 1 < 4 < max(waits)
+    async def open_order(name):
+        async with gate.line.opening():
+            for _ in ("quote", "order", "status"):
+                await gate.ask(lambda _: note(name))
+
+    await asyncio.gather(open_order("a"), gate.ask(lambda _: note("p")), open_order("b"))
+    assert "".join(calls) == "aaapbbb"
+
+
+async def test_a_backlog_that_is_turned_away_is_told_to_come_back_spaced_out(gate):
+    released = asyncio.Event()
+
+    async def open_order():
+        try:
+            async with gate.line.opening():
+                await released.wait()
+        except Busy as busy:
+            return busy.seconds
+
+    admitted = asyncio.gather(*(open_order() for _ in range(anchor_line._MOST_OPENING)))
+    await asyncio.sleep(0)
+    waits = [await open_order() for _ in range(3000)]
+    gate.line._booked_until += 3600
+    longest = await open_order()
+    released.set()
+
+    assert min(waits) < 1 < 4 < max(waits)
     assert 60 <= longest <= 120
-    with gate.opening():
-        assert len(gate._opening) == 1
+    assert {*await admitted, await open_order()} == {None}

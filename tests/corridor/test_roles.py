@@ -20,6 +20,7 @@ from corridor.operators.users import AddUser
 from corridor.reconciling.job import reconcile
 from corridor.roles import grant
 from corridor.settings import PUBLIC_NETWORK
+from corridor.setup import open_new_or_old
 from corridor.webhooks.actions import CreateEndpoint
 from tests.api import serve
 from tests.corridor.batches.files import CLABE, file_of, line
@@ -116,10 +117,13 @@ async def test_the_role_runs_everything(world, role, database_url):
 
 
 async def test_the_role_is_granted_on_every_shard_and_transfers_between_them(sharded, role):
+    await sharded.reopen(second_person=True)
     await grant(sharded.app, role)
     first, second = (SecretStr(as_role(each.database.url, role)) for each in sharded.app.shards.all)
     shard = sharded.app.settings.shards[1].model_copy(update={"database_url": second})
     await sharded.reopen(database_url=first, shards={1: shard})
+    async with open_new_or_old(sharded.app.settings):  # As `corridor init` does when it is run again.
+        pass
     api = await serve(sharded)
     body = {"from": "acme", "to": "globex", "amount": "40"}
     assert (await api.post("/v1/transfers", body, once="one")).status == 201

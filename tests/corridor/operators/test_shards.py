@@ -8,14 +8,14 @@ from corridor.api.keys import CreateKey, KeyRing
 from corridor.cli.deciding import requester
 from corridor.company_rows import level_copies
 from corridor.errors import CorridorError, NotAllowed
-from corridor.operators.approvals import approve, list_proposals
+from corridor.operators.approvals import approve, list_proposals, reject
 from corridor.operators.audit import Decision, audit_page
 from corridor.operators.pausing import Pause, Resume, list_pauses
 from corridor.operators.people import Credentials, Vouched, hash_password
 from corridor.operators.users import AddUser, ChangePassword, DisableUser, SetRole, everybody
 from corridor.review.evidence import show_review
 from corridor.review.resolving import Resolve
-from corridor.screening.actions import Freeze
+from corridor.screening.actions import Allow, Deny, Freeze, list_denied
 from corridor.shards import IDS_PER_SHARD, ShardDown
 from tests.corridor.console.client import HASH, PASSWORD, serve_console
 from tests.world import cli
@@ -135,3 +135,18 @@ async def test_reviews_are_listed_and_resolved_on_every_shard_that_is_up(sharded
     assert all("shard 0 cannot be reached" in each.err for each in (listed, resolved))
     assert [each.status for each in (refused, listed, resolved)] == [1, 1, 1]
     assert (await cli(*resolve, "write-off")).json["resolved"] == ids[:1]
+
+
+async def test_a_proposal_that_took_effect_with_a_shard_down_cannot_be_rejected(sharded):
+    await sharded.reopen(second_person=True)
+    await sharded.decide(AddUser(name="maker", password_hash=HASH))
+    await sharded.decide(AddUser(name="checker", password_hash=HASH), MAKER)
+    entry = (await sharded.decide(Deny(name="Any Recipient"), MAKER))["id"]
+    number = (await sharded.decide(Allow(id=entry), MAKER))["proposal"]
+    async with sharded.shard_down(1):
+        with pytest.raises(ShardDown, match="done on the others"):
+            await approve(sharded.app, CHECKER, number)
+    with pytest.raises(CorridorError, match="being carried out"):
+        await reject(sharded.app, CHECKER, number, "a test")
+    await level_copies(sharded.app)
+    assert (await list_denied(sharded.app)).data == []

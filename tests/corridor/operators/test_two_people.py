@@ -12,6 +12,7 @@ from corridor.operators.pausing import Pause
 from corridor.operators.people import Credentials, hash_password
 from corridor.operators.users import AddUser, ChangePassword, DisableUser
 from corridor.review.resolving import Resolve
+from corridor.screening.actions import SetLimits
 from corridor.treasury.actions import TopUp, Withdraw
 from corridor.treasury.upkeep import RepairNetwork, SetChannels
 from ledger import InsufficientFunds, Kind
@@ -207,3 +208,15 @@ async def test_a_proposal_that_the_network_fails_can_be_rejected_unless_it_has_b
     await reject(world.app, MAKER, untouched, "no longer needed")
     with pytest.raises(CorridorError, match="being carried out"):
         await reject(world.app, MAKER, begun, "no longer needed")
+
+
+async def test_a_limit_that_a_proposal_keeps_is_kept_as_it_is_when_approved(world):
+    changes = (
+        SetLimits(customer="acme", per_payout="90", keep=["per_day"]),
+        SetLimits(customer="acme", per_day="500", keep=["per_payout"]),
+    )
+    for proposed in [await world.decide(each, MAKER) for each in changes]:
+        await approve(world.app, CHECKER, proposed["proposal"])
+    assert await world.sql("select per_payout, per_day from customer_limits") == [
+        (900_000_000, 5_000_000_000)
+    ]

@@ -8,7 +8,7 @@ from aiohttp.test_utils import TestServer as Server
 
 from anchors import Anchor
 from anchors.sep12 import Customers
-from corridor import anchor_gate, settings
+from corridor import anchor_gate, anchor_line, settings
 from corridor.payouts.quotes import get_quote
 from corridor.routes import AnchorSettings
 from corridor.saga import Worker
@@ -127,7 +127,7 @@ async def test_a_failing_anchor_is_left_alone_for_a_while(world, monkeypatch):
 
 
 async def test_an_anchor_that_hangs_cannot_take_all_of_a_workers_places(world, monkeypatch):
-    monkeypatch.setattr(anchor_gate, "_MOST_CALLS", 2)
+    monkeypatch.setattr(anchor_line, "_MOST_OPENING", 2)
     (await world.proxy_orders("mxn", monkeypatch)).intercept = lambda *_: asyncio.Event().wait()
     hanging = [await world.create(amount="1") for _ in range(12)]
     other = await world.create("eur")

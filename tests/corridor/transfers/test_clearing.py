@@ -2,14 +2,17 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
+import stellar_sdk as sdk
 from pydantic import SecretStr
 
+from bridge.addresses import join_address
 from corridor.errors import Conflict, CorridorError
+from corridor.identities import source_id
 from corridor.reconciling.shards import reconcile_all
 from corridor.screening.actions import Freeze
 from corridor.testnet import fund_customer
 from corridor.transfers.mending import Recredit
-from corridor.transfers.settling import Settle, list_shards, settle_if_short
+from corridor.transfers.settling import Settle, _reference, list_shards, settle_if_short
 from corridor.treasury.actions import CancelMove, Withdraw
 from ledger import InsufficientFunds, Kind
 from tests.corridor.transfers.test_saga import available, finish, start
@@ -152,3 +155,18 @@ async def test_only_a_settlement_pays_another_shards_treasury(sharded):
     other = sharded.app.shards.all[1].rails.bridge.treasury
     with pytest.raises(CorridorError, match="one of our own accounts"):
         await sharded.decide(Withdraw(customer="acme", amount="1", to=other, key="k"))
+
+
+async def test_a_stranger_who_copies_a_forgotten_settlements_id_is_not_taken_for_it(sharded, new_database):
+    await sharded.reopen(envelope_seconds=3)
+    await finish(sharded, await start(sharded, "100"))
+    stranger, bridge = await sharded.stellar.holder(), sharded.app.rails.bridge
+    source = join_address(stranger.public_key, source_id(_reference(sharded.app, 1)))
+    company = join_address(bridge.treasury, bridge.bookkeeper.company_id)
+    async with backup_of_shard(sharded, new_database, 0):
+        await sharded.run((await sharded.decide(Settle()))["moves"][0]["id"])
+        await sharded.stellar.send(stranger, sdk.Payment(company, sharded.stellar.usdc, "1", source))
+    await sharded.app.rails.bridge.follower.catch_up()
+    await settle_if_short(sharded.app)
+    adopted = "select to_shard, input -> 'amount' from settlements join sagas on id = saga_id"
+    assert await sharded.sql(adopted) == [(1, 1_000_000_000)]
