@@ -114,7 +114,9 @@ async def test_without_the_first_shard_only_its_own_customers_and_new_ones_wait(
 
         company.cleanup.enter_context(company.servers[0])
         _, own = await asyncio.gather(run(*create), run(*payout("acme", "k")))
-        await wait_for(old_api, f"/v1/payouts/{own['id']}", outcome="delivered")
+        path = f"/v1/payouts/{own['id']}"
+        await until(lambda: old_api.get(path), lambda reply: reply.status != 503)  # Until its next probe.
+        await wait_for(old_api, path, outcome="delivered")
         await worker.stop()
         await company.assert_reconciles()
 
