@@ -17,9 +17,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 4 --maxschedchunk 1
 
-# The fault simulation and the API's fuzzing, at a larger size.
+# The few tests that take most of the time: the simulation's larger runs, its mutations, the API's fuzzing.
 test-long: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 -m long
+	$(BIN)/pytest -q -n 3 --maxschedchunk 1 -m long
 
 # Installs the built package into new environments, and downloads PostgreSQL from conda-forge.
 test-install: .venv/installed-dev

@@ -104,9 +104,8 @@ class Databases:
 
 def _replace(connection, contents):
     with connection.transaction():
-        connection.execute(
-            "set local session_replication_role = replica"
-        )  # No trigger objects, or adds rows.
+        # So that no trigger objects, or adds rows.
+        connection.execute("set local session_replication_role = replica")
         connection.execute(";".join(f"delete from {each}" for (each,) in connection.execute(_TABLES_IN_USE)))
         for table, rows in contents.rows.items():
             if rows:

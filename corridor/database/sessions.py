@@ -11,7 +11,7 @@ from psycopg.pq import TransactionStatus
 _SETTINGS = {
     # A process that freezes inside a transaction loses its locks.
     "idle_in_transaction_session_timeout": "5s",
-    # Statements are prepared once. One planned while its table was small must not go on scanning
+    # Plans are kept. One that was made while its table was small must not go on scanning
     # that table as it grows, so they all go by index.
     "enable_seqscan": "off",
     "enable_hashjoin": "off",

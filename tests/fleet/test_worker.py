@@ -78,5 +78,5 @@ async def test_until_idle_ends_in_an_error_once_the_shards_that_are_up_are_idle(
 
 async def test_temporal_without_its_library_says_what_to_install(world, monkeypatch):
     monkeypatch.setitem(sys.modules, "temporalio", None)
-    with pytest.raises(CorridorError, match=r"pip install 'corridor\[temporal\]'"):
+    with pytest.raises(CorridorError, match="with its `temporal` extra"):
         await work(world.app, on_temporal=True)

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import replace
 from decimal import Decimal
 
+import pytest
+
 from anchors import Order, Stage
 from corridor.reconciling.job import reconcile
 from ledger import UNIT, XLM, Account, Kind, format_amount
@@ -12,7 +14,7 @@ from tests.reconciliation.made_up_history import BANK, STRANGER
 from tests.reconciliation.reports import drifts, sql
 
 
-async def plant(history):
+async def plant(history, payouts):
     """Returns each break's kind, payout, transaction and amount."""
     horizon, usdc, treasury, planted = history.horizon, history.usdc, history.treasury, []
 
@@ -21,7 +23,7 @@ async def plant(history):
         planted.append((kind, payout and payout.id, transaction or (payout and payout.transaction), amount))
 
     async def clean_ones():
-        await history.deliver(history.dice.randrange(400, 800))
+        await history.deliver(history.dice.randrange(payouts // 25, payouts // 12))
 
     outside = horizon.pay(horizon.transaction(treasury), treasury, STRANGER, usdc, 7 * UNIT)
     expect("missing_in_books", None, outside, 7 * UNIT)
@@ -76,11 +78,12 @@ async def plant(history):
     return planted
 
 
-async def test_each_kind_of_break_is_found_among_clean_payouts(history):
-    await history.deliver(2000)
+@pytest.mark.parametrize("payouts", [1000, pytest.param(10_000, marks=pytest.mark.long)])
+async def test_each_kind_of_break_is_found_among_clean_payouts(history, payouts):
+    await history.deliver(payouts // 5)
     assert (await reconcile(history.app))["status"] == "clean"
-    planted = await plant(history)
-    await history.deliver(10_000 + 18 - len(history.anchor.orders))
+    planted = await plant(history, payouts)
+    await history.deliver(payouts + 18 - len(history.anchor.orders))
 
     def found(report):
         assert report["unreadable"] == []

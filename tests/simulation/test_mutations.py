@@ -7,6 +7,7 @@ from tests.simulation.mutations import MUTATIONS
 from tests.simulation.simulation import simulate
 
 pytestmark = [
+    pytest.mark.long,
     pytest.mark.timeout(600),
     pytest.mark.parametrize("mutation", MUTATIONS.values(), ids=MUTATIONS),
 ]

@@ -23,10 +23,10 @@ async def _sending(app):
         return (await connection.exec_driver_sql(_SENDING)).all()
 
 
-@pytest.mark.parametrize("payouts", [120, pytest.param(300, marks=pytest.mark.long)])
+@pytest.mark.long
 @pytest.mark.timeout(900)
-async def test_kills_stops_and_database_restarts_under_load(tmp_path, payouts):
-    plan = replace(plan_for(seed=2, payouts=payouts), schedule=[], window=150, lease_seconds=2)
+async def test_kills_stops_and_database_restarts_under_load(tmp_path):
+    plan = replace(plan_for(seed=2, payouts=300), schedule=[], window=150, lease_seconds=2)
     portions = (plan.requests[start::6] for start in range(6))
     postgres = tmp_path / "postgres"
 

@@ -65,9 +65,8 @@ class Crasher:
             task.cancel()
         await asyncio.wait(tasks)
         if self.crashed.is_set():
-            await world.sql(
-                "update sagas set wake_at = now() where wake_at is not null"
-            )  # Its lease runs out.
+            # Its lease runs out.
+            await world.sql("update sagas set wake_at = now() where wake_at is not null")
         return self.crashed.is_set()
 
 
@@ -79,7 +78,7 @@ class Crasher:
         ("mxn", "Some One", "completed", 1),
         ("ngn", "Some One", "completed", 1),
         ("mxn", "Test Refuse", "compensated", 0),
-        ("ngn", "Test Refuse", "compensated", 2),
+        pytest.param("ngn", "Test Refuse", "compensated", 2, marks=pytest.mark.long),
     ],
 )
 async def test_no_crash_changes_an_outcome(world, monkeypatch, route, name, ends, payments, points, after):
