@@ -26,7 +26,8 @@ async def _sending(app):
 @pytest.mark.long
 @pytest.mark.timeout(900)
 async def test_kills_stops_and_database_restarts_under_load(tmp_path):
-    plan = replace(plan_for(seed=2, payouts=300), schedule=[], window=150, lease_seconds=2)
+    payouts = 300
+    plan = replace(plan_for(seed=2, payouts=payouts), schedule=[], window=150, lease_seconds=2)
     portions = (plan.requests[start::6] for start in range(6))
     postgres = tmp_path / "postgres"
 
