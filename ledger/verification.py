@@ -92,6 +92,8 @@ async def verify(
         for kind, sql in _CHECKS.items():
             if only not in (None, kind):
                 continue
-            details = await connection.scalars(text(f"{sql} limit {_MOST_PER_CHECK}"))
+            # Planned whole. Given the limit, PostgreSQL bets on finding faults early, and there are none.
+            first = f"with found as materialized ({sql}) select * from found limit {_MOST_PER_CHECK}"
+            details = await connection.scalars(text(first))
             findings += [Finding(kind, detail) for detail in details]
     return findings

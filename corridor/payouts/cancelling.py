@@ -13,7 +13,7 @@ from corridor.saga import SagaView, StepStatus
 from corridor.saga.states import ACTIVE, FOR_A_PERSON
 from ledger.batching import Write
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.01
 
 
 async def cancel_payout(
