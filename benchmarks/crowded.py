@@ -109,7 +109,8 @@ async def main(ended: int, crowd: int, payouts: int, rounds: int, keep: Path | N
         for number in range(rounds):
             async with AsyncExitStack() as for_one_round:
                 empty = await drain(await new_home(for_one_round, folder / str(number)), payouts, 0)
-            pairs.append((empty, await drain(crowded, payouts, crowd)))
+            pairs.append((empty, full := await drain(crowded, payouts, crowd)))
+            print(f"  round {number + 1}   {full.rate:.0f} a second against {empty.rate:.0f}", flush=True)
     for name, results in zip(("empty", "crowded"), zip(*pairs, strict=True), strict=True):
         rates, peak = [each.rate for each in results], max(each.megabytes for each in results)
         print(f"  {name:9} {spread(rates)} a second; the worker's peak is {peak:.0f} MB")
@@ -125,6 +126,6 @@ if __name__ == "__main__":
     parser.add_argument("--ended", type=int, default=1_000_000)
     parser.add_argument("--waiting", dest="crowd", type=int, default=100_000)
     parser.add_argument("--payouts", type=int, default=4000, help="In each round.")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="A folder for the crowded home, to use it again.")
     run(main(**vars(parser.parse_args())))

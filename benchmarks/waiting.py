@@ -9,7 +9,6 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -24,7 +23,7 @@ from corridor.sandbox.anchor.order_book import OrderBook
 from ledger.batching import run_alone
 
 _SPACING = timedelta(microseconds=20)
-_SPREADING_SECONDS = 15  # Allowed for the update, so that no polls pile up meanwhile.
+_SPREADING_SECONDS = 18  # Allowed for the update, so that no polls pile up meanwhile.
 _WAITING = "s.wake_at is not null and s.input ->> 'key' like 'waiting-%'"
 _STEP = "sagas s join saga_steps t on (t.saga_id, t.name) = (s.id, 'partner.payout')"
 _ORDERS = f"""
@@ -92,14 +91,14 @@ async def add_waiting(network: Network, count: int) -> None:
     with closing(sqlite3.connect(app.settings.home / "sandbox" / "sandbox.sqlite")) as database, database:
         book = OrderBook(database, order.anchor)
         for each in copied:
-            book.add(replace(order, id=each, memo=each))
+            book.add(order._replace(id=each, memo=each))
 
 
 async def spread_polls(network: Network, *, after_seconds: float) -> None:
     """Evenly over the next interval, as if a worker had been running all along."""
     done_at = time.monotonic() + _SPREADING_SECONDS
     await network.rows(_SPREAD, after=_SPREADING_SECONDS + after_seconds, seconds=LONGEST_POLL_SECONDS)
-    await run_alone(network.app.database, "vacuum sagas")  # Of this update. The polls' own are the run's.
+    await run_alone(network.app.database, "vacuum analyze sagas")  # Of this update. The polls' own count.
     await asyncio.sleep(done_at - time.monotonic())
 
 

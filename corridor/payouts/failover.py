@@ -120,7 +120,7 @@ async def _try_each(step: PayoutStep, terms: Terms) -> None:
 async def _fund_at(step: PayoutStep, name: str) -> None:
     instructions, fresh_until = instructions_in(step.state), 0.0
     if instructions is None:
-        async with step.services.rails.gate(name).line.opening():
+        with step.services.rails.gate(name).line.opening():
             instructions, fresh_until = await _get_instructions(step, name)
 
     async def recheck() -> None:

@@ -20,6 +20,7 @@ _SETUP = f"""
 PRAGMA journal_mode = WAL;
 -- A commit outlives a killed process without making the event loop wait for the disk.
 PRAGMA synchronous = NORMAL;
+PRAGMA cache_size = -64000;  -- in kB
 PRAGMA user_version = {_LAYOUT};
 CREATE TABLE IF NOT EXISTS secrets (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS ports (service TEXT PRIMARY KEY, port INTEGER NOT NULL);

@@ -46,7 +46,7 @@ async def test_those_in_line_are_not_sent_to_an_anchor_that_was_paused_meanwhile
     assert gate.results == {"failed": 5}
 
 
-async def test_an_order_is_opened_in_one_turn(gate):
+async def test_an_order_that_has_begun_does_not_wait_again(gate):
     calls = []
 
     async def note(name):
@@ -54,12 +54,14 @@ async def test_an_order_is_opened_in_one_turn(gate):
         await asyncio.sleep(0)
 
     async def open_order(name):
-        async with gate.line.opening():
+        with gate.line.opening():
             for _ in ("quote", "order", "status"):
                 await gate.ask(lambda _: note(name))
 
-    await asyncio.gather(open_order("a"), gate.ask(lambda _: note("p")), open_order("b"))
-    assert "".join(calls) == "aaapbbb"
+    polls = (gate.ask(lambda _: note("p")) for _ in range(6))
+    await asyncio.gather(open_order("a"), *polls, open_order("b"))
+    assert "".join(calls).endswith("pppbbb")
+    assert (gate.line._borrowed, gate.line._turns.locked()) == (0, False)
 
 
 async def test_a_backlog_that_is_turned_away_is_told_to_come_back_spaced_out(gate):
@@ -67,7 +69,7 @@ async def test_a_backlog_that_is_turned_away_is_told_to_come_back_spaced_out(gat
 
     async def open_order():
         try:
-            async with gate.line.opening():
+            with gate.line.opening():
                 await released.wait()
         except Busy as busy:
             return busy.seconds
