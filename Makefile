@@ -17,7 +17,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 4 --maxschedchunk 1
 
-# The few tests that take most of the time: the simulation's larger runs, its mutations, the API's fuzzing.
+# The few tests that take most of the time, such as the fault simulation and the API's fuzzing.
 test-long: .venv/installed-dev
 	$(BIN)/pytest -q -n 3 --maxschedchunk 1 -m long
 

@@ -11,12 +11,15 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from tests.processes import running_in
 from tests.world import finish, spawn
 
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.mark.long
 async def test_it_prints_what_it_says_it_will(tmp_path, monkeypatch):
     page = (ROOT / "docs/tutorial.md").read_text()
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:

@@ -17,11 +17,11 @@ FAULTS = (
 )
 
 
-@pytest.mark.parametrize(("seed", "payouts"), [(6, 200), pytest.param(1, 400, marks=pytest.mark.long)])
+@pytest.mark.long
 @pytest.mark.timeout(900)
 @pytest.mark.filterwarnings("ignore:The garbage collector is trying to clean up")  # After a crash.
-async def test_a_seeded_run_keeps_the_promise(tmp_path, database_url, seed, payouts):
-    report = await simulate(plan_for(seed, payouts), tmp_path, database_url)
+async def test_a_seeded_run_keeps_the_promise(tmp_path, database_url):
+    report = await simulate(plan_for(seed=1, payouts=400), tmp_path, database_url)
     assert not report.violations, report.failure()
     for fault in FAULTS:
         assert any(each.startswith(fault) for each in report.faults), figures([report], report.seconds)

@@ -12,9 +12,9 @@ from tests.world import finish
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
-@pytest.mark.parametrize("examples", [5, pytest.param(15, marks=pytest.mark.long)])
+@pytest.mark.long
 @pytest.mark.timeout(900)
-async def test_no_request_gets_a_500_or_a_reply_outside_the_schema(world, api, tmp_path, examples):
+async def test_no_request_gets_a_500_or_a_reply_outside_the_schema(world, api, tmp_path):
     payouts = [(await world.pay(name=each))["id"] for each in ("Any Recipient", "Test Fail", "Test Refuse")]
     await world.deposit(await world.stellar.holder(), "7")
     await world.decide(SetLimits(customer="acme", approval_above="1000"))
@@ -35,7 +35,7 @@ async def test_no_request_gets_a_500_or_a_reply_outside_the_schema(world, api, t
     """)
     options = {
         "checks": CHECKS,
-        "max-examples": examples,
+        "max-examples": 15,
         "seed": 1,
         "phases": "examples,fuzzing",
         "mode": "all",

@@ -56,6 +56,7 @@ async def test_it_pays_only_a_sound_file_and_only_when_told_to(world, tmp_path):
     assert (await cli("batch", "results", batch["id"])).out.count(",running,pending,") == 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
 async def test_an_import_that_is_stopped_halfway_and_run_again_pays_nobody_twice(world, tmp_path, how):
     await world.customer("large", "9000")

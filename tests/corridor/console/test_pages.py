@@ -48,6 +48,7 @@ async def empty(tmp_path, database_url, monkeypatch):
         yield World(*await cleanup.enter_async_context(home), cleanup)
 
 
+@pytest.mark.long
 async def test_a_new_sandbox_has_every_state_and_each_page_says_where_the_money_is(empty):
     world = empty
     console = await serve_console(world, users=False)

@@ -76,7 +76,7 @@ class Crasher:
     ("route", "name", "ends", "payments"),
     [
         ("mxn", "Some One", "completed", 1),
-        ("ngn", "Some One", "completed", 1),
+        pytest.param("ngn", "Some One", "completed", 1, marks=pytest.mark.long),
         ("mxn", "Test Refuse", "compensated", 0),
         pytest.param("ngn", "Test Refuse", "compensated", 2, marks=pytest.mark.long),
     ],
