@@ -1,6 +1,9 @@
 """Muxed addresses. The Stellar SDK is slow to import, so it is loaded only when one comes up."""
 
+from functools import lru_cache
 
+
+@lru_cache  # Each movement asks twice, and the SDK is slow to read an address.
 def split_address(address: str) -> tuple[str, str | None]:
     """The account behind a G or M address, and the M address's id."""
     if address.startswith("G"):

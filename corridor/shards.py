@@ -146,7 +146,7 @@ class Shards:
         return answers
 
     async def everywhere(self, change: Question[Answer]) -> list[Answer]:
-        """For what every shard keeps a copy of, such as users and pauses. `change` must bear repeating."""
+        """For a change that must reach every shard now, or else fail. `change` must bear repeating."""
         answers = await self.ask_all(change)
         if answers.unreachable:
             raise ShardDown(*answers.unreachable, then=": it is done on the others, so do it again later")

@@ -121,10 +121,8 @@ def _require(settings: settings_file.Settings, network: str) -> None:
 @asynccontextmanager
 async def _opened(home: Path, served: AnchorHost, shards: int, environment: bool) -> AsyncIterator[Corridor]:
     served.anchors["mxn"].offers_quotes = True
+    add_shards(home, settings_file.load(home, environment=environment), shards)
     settings = settings_file.load(home, environment=environment)
-    if max(shards, settings.shard_count) > 1:
-        add_shards(home, settings, shards)
-        settings = settings_file.load(home, environment=environment)
     _require(settings, served.network_passphrase)
     # Whatever Horizon the other commands are pointed at, setup talks to this one.
     settings = settings.model_copy(update={"horizon_url": served.horizon_url})
